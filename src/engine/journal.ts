@@ -199,6 +199,8 @@ const journal = z.object({
   inherited: z.object({ role: z.string(), volumeSize: z.number().optional(), labels, nodeLabels: labels, taints }),
   /** The groups that this pool owns. */
   generations: z.array(z.object({ group: z.string(), hash: z.string() })).readonly(),
+  /** The pool's latest deleted groups, with the newest last. They are kept only where a name must not be used again. */
+  deletedGroups: names.optional(),
   /** A control plane's servers, with the names and addresses by which etcd members are matched to them. */
   hosts: z.array(host).readonly().optional(),
   /** The emptied group that is kept for a quick rollback. */

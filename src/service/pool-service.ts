@@ -7,7 +7,14 @@ import { assertDeleted } from "./connection/cloud-scope.ts";
 import type { Adapters, ConnectionConfig } from "./connection/adapters.ts";
 import { deleteWithoutKubernetes } from "./delete/without-kubernetes.ts";
 import type { Cluster, DriverPool } from "../drivers/plugin.ts";
-import { driftOf, hasSurplusServers, imageDriftOf, membersOf, nodeNamesOf } from "./status/drift.ts";
+import {
+  driftOf,
+  hasSurplusServers,
+  hasUnlabelledNodes,
+  imageDriftOf,
+  membersOf,
+  nodeNamesOf,
+} from "./status/drift.ts";
 import { catchFieldErrors, allOrFieldErrors, rolloutErrorOf } from "../lib/field-errors.ts";
 import { catchAsRefusal, translateAbort } from "./errors.ts";
 import { GuardService } from "./drain/guard-service.ts";
@@ -67,7 +74,8 @@ const observedStateOf = (
     !!template &&
     !journal.operation &&
     isSameTemplate(journal.settled, template) &&
-    !hasSurplusServers(journal, view, nodes),
+    !hasSurplusServers(journal, view, nodes) &&
+    !hasUnlabelledNodes(journal, view, nodes),
   drift: driftOf(journal, view, nodes),
   imageDrift: template?.imageId === journal.settled?.imageId ? imageDriftOf(journal, view) : undefined,
   nodes: nodeNamesOf(journal, view, nodes),

@@ -10,7 +10,7 @@ export function glanceCases(check: Check): void {
     const id = await given.addImage("needy", {
       minDiskGiB: 3,
       minRamMiB: 512,
-      properties: { kube_version: "v1.34.1" },
+      properties: { kube_version: "v1.34.1", os_distro: "ubuntu" },
     });
     const name = given.name("needy");
     assertHas(await images.call(`GET images/${id}`), {
@@ -25,11 +25,12 @@ export function glanceCases(check: Check): void {
         min_disk: 3,
         min_ram: 512,
         kube_version: "v1.34.1",
+        os_distro: "ubuntu",
       },
     });
     for (const reference of [id, name])
       assertHas(await glance.image(reference), { id, name, kubernetesVersion: "v1.34.1" });
-    assert.deepEqual(await glance.requirements(id), { minRamMiB: 512, minDiskGiB: 3, sizeGiB: 1 });
+    assert.deepEqual(await glance.requirements(id), { minRamMiB: 512, minDiskGiB: 3, sizeGiB: 1, osDistro: "ubuntu" });
   });
 
   check(

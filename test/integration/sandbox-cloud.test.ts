@@ -241,7 +241,7 @@ describe("the sandbox's cloud", function () {
       const groups = [{ name: "default-worker", size: 1 }];
       await cloud.createCluster({ name: "prod", driver: "helm", imageId: blueImage, labels, groups });
       await addGreen({ node_count: 1 });
-      assert.match((await reaches("green", "CREATE_FAILED")).statusReason, /at least 1/);
+      assert.match((await reaches("green", "CREATE_FAILED")).statusReason, /greater than or equal to 1/);
     });
   });
 

@@ -33,6 +33,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a pinned Deployment with a budget is no helper", "&& cluster.budgetsOf(pod).length === 0", "", "isNodeHelper"],
   ),
   ...caughtBy(
+    ["engine/decide/image-drift"],
+    ["a config from before an upgrade boots no server", "if (needsServers && hasMoved)", "if (false)"],
+    ["a group that would boot another image is not grown", "!bootsWrongImage(group, template)", "true"],
+  ),
+  ...caughtBy(
     ["engine/decide/work"],
     ["work of any owner is left to finish", "if (!runsOnce(pod) || safe", 'if (pod.owner?.kind !== "Job" || safe'],
     ["a pod that works is not taken for stuck", "pod.ready || pod.isWorking", "pod.ready"],

@@ -12,6 +12,7 @@ const imageRecord = z.object({
   name: z.string().nullish(),
   status: z.string(),
   kube_version: z.string().optional(),
+  os_distro: z.string().nullish(),
   min_disk: z.number().nullish(),
   min_ram: z.number().nullish(),
   size: z.number().nullish(),
@@ -32,6 +33,8 @@ export interface ImageRequirements {
   readonly minDiskGiB: number;
   /** The size of the image once it is unpacked, where Glance knows that, or else of its file. */
   readonly sizeGiB: number;
+  /** The property `os_distro`, by which Magnum's drivers choose how to set a server up. */
+  readonly osDistro?: string;
 }
 
 export class Glance {
@@ -76,7 +79,12 @@ export class Glance {
     const [image] = await this.#find(id);
     if (!image) return undefined;
     const sizeGiB = Math.ceil(Math.max(image.size ?? 0, image.virtual_size ?? 0) / 2 ** 30);
-    return { minRamMiB: image.min_ram ?? 0, minDiskGiB: image.min_disk ?? 0, sizeGiB };
+    return {
+      minRamMiB: image.min_ram ?? 0,
+      minDiskGiB: image.min_disk ?? 0,
+      sizeGiB,
+      ...(image.os_distro && { osDistro: image.os_distro }),
+    };
   }
 
   async #find(reference: string): Promise<ImageRecord[]> {

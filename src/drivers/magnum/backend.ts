@@ -1,10 +1,11 @@
 /** Works out which of Magnum's drivers runs a cluster, and what that driver can do. */
-import type { GroupCapabilities } from "../../engine/model/cloud.ts";
+import type { GroupCapabilities, NamingRules } from "../../engine/model/cloud.ts";
 import type { Labels, Node } from "../../engine/model/cluster.ts";
 import { isUuid } from "../../config/schema/values.ts";
 import {
   type ClusterRecord,
   type GroupRecord,
+  hasFailed,
   isMaster,
   type TemplateRecord,
 } from "../../clients/openstack/magnum/records.ts";
@@ -54,12 +55,41 @@ export function backendOf(
   driver: MagnumDriverName,
   minor: number,
   cluster: ClusterRecord,
-  template: TemplateRecord | undefined,
+  { template, autoscalesByDefault }: { template: TemplateRecord | undefined; autoscalesByDefault: boolean },
 ): MagnumBackend {
   const labels = { ...(driver === "helm" && template?.labels), ...cluster.labels };
-  const enabled = /^(1|t|true|on|y|yes)$/i.test(labels.auto_scaling_enabled?.trim() ?? "");
+  const label = labels.auto_scaling_enabled?.trim();
+  const enabled = label ? /^(1|t|true|on|y|yes)$/i.test(label) : driver === "helm" && autoscalesByDefault;
   // Under Heat the autoscaler resizes through Magnum's API, as we do, so our resizes still take effect.
   return { driver, minor, labels, autoscaled: enabled && driver !== "heat" };
+}
+
+export const isClusterApi = (driver: MagnumDriverName): boolean => driver === "vexxhost" || driver === "helm";
+
+/** We give this Magnum label to the groups that we make once `showsAutoscalingByDefault` has held. */
+export const AUTOSCALED_LABEL = "node_rollout_autoscaled";
+
+/**
+ * From 1.4.0 on, the operator can have the Helm driver autoscale every cluster that has no label against it. That shows
+ * only when the driver refuses a minimum of 0. See _validate_allowed_node_counts in
+ * https://github.com/openstack/magnum-capi-helm/blob/a8b82c24/magnum_capi_helm/driver.py
+ */
+export const showsAutoscalingByDefault = (record: GroupRecord): boolean =>
+  AUTOSCALED_LABEL in record.labels ||
+  (hasFailed(record) && /Min node count must be greater than or equal to 1/.test(record.status_reason ?? ""));
+
+const MAX_OBJECT_NAME_LENGTH = 63;
+
+/**
+ * The Helm chart cuts "<release>-<group>" to 63 characters, and the driver then never finds that MachineDeployment. See
+ * https://github.com/azimuth-cloud/capi-helm-charts/blob/0.10.1/charts/openstack-cluster/templates/_helpers.tpl
+ *
+ * The VEXXHOST driver caches a server group's id by name for five minutes, even after it has deleted the group. See
+ * get_server_group_id in https://github.com/vexxhost/magnum-cluster-api/blob/3890a362/magnum_cluster_api/utils.py
+ */
+export function namingRulesOf(driver: MagnumDriverName, { stack_id: release }: ClusterRecord): NamingRules {
+  if (driver === "helm") return { maxLength: MAX_OBJECT_NAME_LENGTH - `${release ?? ""}-`.length };
+  return { isSingleUse: driver === "vexxhost" };
 }
 
 /** If no group is given, this returns the capabilities of a group that we would create. */

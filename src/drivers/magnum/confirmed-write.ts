@@ -25,6 +25,8 @@ export async function pollUntil(
 export interface MagnumWrite {
   /** These words complete the phrase "the request to" in a message. */
   readonly what: string;
+  /** The count that the write asks for, if it creates or resizes a group. */
+  readonly count?: number;
   readonly send: () => Promise<void>;
   readonly tookEffect: () => Promise<boolean>;
 }

@@ -3,15 +3,21 @@ import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { CloudView, Group, Member, SizeRange } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
-import { hasStatus } from "../../clients/openstack/http/reply.ts";
 import { requireResizable, type WriteTarget } from "./resize-checks.ts";
 import type { MagnumClients } from "./clients.ts";
 import { sendAndConfirm, pollUntil, type MagnumWrite } from "./confirmed-write.ts";
-import { capabilitiesOf, driverByStackId, isLeftToAutoscaler } from "./backend.ts";
+import {
+  capabilitiesOf,
+  driverByStackId,
+  isLeftToAutoscaler,
+  type MagnumBackend,
+  showsAutoscalingByDefault,
+} from "./backend.ts";
 import { MICROVERSIONS } from "../../clients/openstack/magnum/records.ts";
-import { creationBody, MAGNUM_POOL_LABEL, reasonOf, statusOf } from "./group-mapping.ts";
+import { statusOf } from "./group-mapping.ts";
+import { GroupWrites, hasBeenResized, TIMESTAMP_RESOLUTION_MS } from "./group-writes.ts";
 import { SizeLimitWriter } from "./size-limit-writer.ts";
-import { allowsCount, limitsForRange, rangeOf, sizeOf } from "./size-limits.ts";
+import { allowsCount, hasLostScaleDown, limitsForRange, rangeOf, sizeOf } from "./size-limits.ts";
 import { MagnumObserver } from "./observer.ts";
 import {
   type ClusterRecord,
@@ -34,10 +40,6 @@ import { monotonicClock } from "../../lib/system-clock.ts";
  * https://github.com/openstack/magnum/blob/22.0.0/magnum/service/periodic.py
  */
 const START_TIMEOUT_MS = 25_000;
-const TIMESTAMP_RESOLUTION_MS = 1000;
-
-const hasBeenResized = ({ status }: GroupRecord): boolean => status.startsWith("UPDATE_");
-const hasChanged = (a: GroupRecord, b: GroupRecord): boolean => a.status !== b.status || a.updated_at !== b.updated_at;
 
 /** Reads and changes the node groups of one Magnum cluster. */
 export class MagnumDriver implements PoolDriver {
@@ -47,6 +49,7 @@ export class MagnumDriver implements PoolDriver {
   readonly #startTimeoutMs: number;
   readonly #queues = new Map<string, PQueue>();
   readonly #helmRelease: HelmRelease | undefined;
+  readonly #writes: GroupWrites;
   readonly #sizeLimits: SizeLimitWriter;
 
   static async open(
@@ -75,14 +78,16 @@ export class MagnumDriver implements PoolDriver {
     this.#clients = clients;
     this.#observer = observer;
     this.#uuid = cluster.uuid;
+    this.#writes = new GroupWrites(clients.magnum, cluster.uuid);
     this.#helmRelease =
-      driverByStackId(cluster) === "helm" ? new HelmRelease(clients, cluster.uuid, startTimeoutMs) : undefined;
+      driverByStackId(cluster) === "helm"
+        ? new HelmRelease({ clients, observer, writes: this.#writes }, cluster.uuid, startTimeoutMs)
+        : undefined;
     this.#startTimeoutMs = startTimeoutMs;
     this.#sizeLimits = new SizeLimitWriter({
       read: (uuid) => this.#require(uuid),
       send: (uuid, limits) => clients.magnum.setLimits(cluster.uuid, uuid, limits),
-      sendAndConfirm: (record, write) =>
-        this.#sendAndConfirm(record.name, write).finally(() => observer.forgetDetails(record)),
+      sendAndConfirm: (record, write) => this.#write(record.name, write).finally(() => observer.forgetDetails(record)),
     });
   }
 
@@ -95,35 +100,16 @@ export class MagnumDriver implements PoolDriver {
   }
 
   create(request: GroupRequest): Promise<void> {
-    const { name, pool, size } = request;
+    const { name } = request;
+    const { creating } = this.#observer;
     return this.#enqueueWrite(name, async () => {
-      const { backend } = await this.#observer.readCluster();
-      if (backend.autoscaled && size === 0) {
-        throw new RolloutError(
-          "UnsupportedByDriver",
-          `Node group ${name} cannot be empty in a cluster with auto_scaling_enabled.`,
-        );
+      if (this.#helmRelease) creating.add(name);
+      try {
+        const { autoscaled } = await this.#create(request);
+        if (this.#helmRelease && !autoscaled) await this.#createAgainIfAutoscaled(request);
+      } finally {
+        creating.delete(name);
       }
-      const send = async (): Promise<void> => {
-        try {
-          await this.#clients.magnum.createGroup(this.#uuid, creationBody(request, backend));
-        } catch (error) {
-          if (!hasStatus(error, 409) || !(await this.#read(name))) throw error;
-        }
-      };
-      const tookEffect = async (): Promise<boolean> => {
-        const record = await this.#read(name);
-        if (record && record.labels[MAGNUM_POOL_LABEL] !== pool) {
-          throw new RolloutError(
-            "OwnershipConflict",
-            `Node group ${name} exists, and was not made for pool ${pool}. Rename the pool.`,
-          );
-        }
-        if (record && isDeleting(record))
-          throw transientError("ServerDeleting", `An earlier node group ${name} is still being deleted.`);
-        return record !== undefined;
-      };
-      await this.#sendAndConfirm(name, { what: `create node group ${name}`, send, tookEffect });
     });
   }
 
@@ -193,8 +179,9 @@ export class MagnumDriver implements PoolDriver {
       if (!record || isDeleting(record)) return;
       if (await this.#observer.isStuck({ backend, record }, members, 0))
         return deleteThroughNova(this.#clients, members);
-      // A scale-down that failed halfway leaves a count of 0 while some servers still exist, so it is sent again.
-      if (record.node_count === 0 && !(hasFailed(record) && members.length > 0)) return;
+      // A scale-down that failed halfway or was lost leaves a count of 0 while some servers still exist, so it is sent again.
+      const isUnfinished = (hasFailed(record) && members.length > 0) || hasLostScaleDown(backend, record, members);
+      if (record.node_count === 0 && !isUnfinished) return;
       let target = { cluster, backend, record };
       if (await this.#widenLimits(target, 0)) target = await this.#target(name);
       await this.#resize(target, 0, nodesToRemove(backend.driver, members, 0));
@@ -202,22 +189,7 @@ export class MagnumDriver implements PoolDriver {
   }
 
   delete({ name }: Group): Promise<void> {
-    const write = async (): Promise<void> => {
-      const before = await this.#read(name);
-      if (!before || before.status === "DELETE_IN_PROGRESS") return;
-      if (before.is_default)
-        throw new RolloutError("UnsupportedByDriver", `Magnum never deletes ${name}, as it is a default node group.`);
-      await this.#awaitStack(before);
-      await this.#sendAndConfirm(name, {
-        what: `delete node group ${name}`,
-        send: () => this.#clients.magnum.deleteGroup(this.#uuid, before.uuid),
-        tookEffect: async () => {
-          const record = await this.#read(before.uuid);
-          return !record || (isDeleting(record) && hasChanged(record, before));
-        },
-      });
-    };
-    return this.#enqueueWrite(name, write, { deletes: true });
+    return this.#enqueueWrite(name, () => this.#delete(name), { deletes: true });
   }
 
   retry(group: Group, failed: readonly Member[]): Promise<void> {
@@ -288,6 +260,40 @@ export class MagnumDriver implements PoolDriver {
     return this.#clients.nova.consoleLog(id);
   }
 
+  /** Returns the backend for which the request was worded. */
+  async #create(request: GroupRequest): Promise<MagnumBackend> {
+    const { name, size } = request;
+    const { backend } = await this.#observer.readCluster();
+    if (backend.autoscaled && size === 0) {
+      throw new RolloutError(
+        "UnsupportedByDriver",
+        `Node group ${name} cannot be empty in a cluster with auto_scaling_enabled.`,
+      );
+    }
+    await this.#write(name, this.#writes.creation(request, backend));
+    return backend;
+  }
+
+  /** Magnum never changes the limits of a group whose creation has failed, so the group is made afresh. */
+  async #createAgainIfAutoscaled(request: GroupRequest): Promise<void> {
+    const record = await this.#read(request.name);
+    if (record?.status !== "CREATE_FAILED" || !showsAutoscalingByDefault(record)) return;
+    this.#observer.learnFrom(record);
+    await this.#delete(record.name);
+    await pollUntil(async () => !(await this.#read(record.uuid)), this.#startTimeoutMs, this.#clients.signal);
+    await this.#create(request);
+  }
+
+  async #delete(name: string): Promise<void> {
+    const before = await this.#read(name);
+    if (!before || before.status === "DELETE_IN_PROGRESS") return;
+    if (before.is_default)
+      throw new RolloutError("UnsupportedByDriver", `Magnum never deletes ${name}, as it is a default node group.`);
+    await this.#awaitStack(before);
+    await this.#helmRelease?.requireSafe();
+    await this.#sendAndConfirm(name, this.#writes.deletion(before));
+  }
+
   /**
    * Heat keeps the slot of a deleted server until a resize names it. An id that Heat does not know is harmless if the
    * count stays the same:
@@ -337,26 +343,12 @@ export class MagnumDriver implements PoolDriver {
     remove: string[],
     alsoConfirmedBy?: () => Promise<boolean>,
   ): Promise<void> {
-    const { name, uuid } = before;
-    await this.#sendAndConfirm(name, {
-      what: `resize node group ${name} to ${count}`,
-      send: () => this.#clients.magnum.resize(this.#uuid, { group: uuid, count, remove }),
-      tookEffect: async () => {
-        const record = await this.#require(uuid);
-        if (before.node_count === count) {
-          return (hasBeenResized(record) && hasChanged(record, before)) || ((await alsoConfirmedBy?.()) ?? false);
-        }
-        if (record.node_count === count) return true;
-        // When Magnum's driver raises an exception, the conductor restores the old count. See cluster_resize in
-        // https://github.com/openstack/magnum/blob/22.0.0/magnum/conductor/handlers/cluster_conductor.py
-        if (record.status !== "UPDATE_FAILED" || !hasChanged(record, before)) return false;
-        // The failure may be that of an earlier change while ours is still queued, so the request is worth repeating.
-        throw transientError(
-          "CloudError",
-          `Magnum could not resize node group ${name} to ${count}: ${reasonOf(record) ?? record.status}`,
-        );
-      },
-    });
+    await this.#write(before.name, this.#writes.resize(before, count, remove, alsoConfirmedBy));
+  }
+
+  #write(group: string, write: MagnumWrite): Promise<void> {
+    const send = (each: MagnumWrite): Promise<void> => this.#sendAndConfirm(group, each);
+    return this.#helmRelease ? this.#helmRelease.upgrade(group, write, send) : send(write);
   }
 
   async #sendAndConfirm(group: string, write: MagnumWrite): Promise<void> {
@@ -388,10 +380,8 @@ export class MagnumDriver implements PoolDriver {
     return { cluster, backend, record };
   }
 
-  async #require(nameOrUuid: string): Promise<GroupRecord> {
-    const record = await this.#read(nameOrUuid);
-    if (!record) throw transientError("ConcurrentChange", `Node group ${nameOrUuid} no longer exists.`);
-    return record;
+  #require(nameOrUuid: string): Promise<GroupRecord> {
+    return this.#writes.requireGroup(nameOrUuid);
   }
 
   #read(nameOrUuid: string): Promise<GroupRecord | undefined> {

@@ -1,7 +1,7 @@
 /** Converts between Magnum's node groups and the engine's groups. */
 import type { Group, GroupSettings } from "../../engine/model/cloud.ts";
 import type { GroupRequest } from "../../engine/ports.ts";
-import type { MagnumBackend } from "./backend.ts";
+import { AUTOSCALED_LABEL, isClusterApi, type MagnumBackend, type MagnumDriverName } from "./backend.ts";
 import { MICROVERSIONS } from "../../clients/openstack/magnum/records.ts";
 import {
   type ClusterRecord,
@@ -33,12 +33,15 @@ export function reasonOf(record: GroupRecord): string | undefined {
   );
 }
 
-export const settingsOf = (record: GroupRecord): GroupSettings => ({
+/** Neither Cluster API driver gives nodes the labels and taints that Magnum records for their group. */
+export const settingsOf = (record: GroupRecord, driver: MagnumDriverName): GroupSettings => ({
   role: record.role,
   volumeSize: record.docker_volume_size ?? undefined,
-  labels: Object.fromEntries(Object.entries(record.labels).filter(([key]) => key !== MAGNUM_POOL_LABEL)),
-  nodeLabels: record.node_labels,
-  taints: record.node_taints ?? [],
+  labels: Object.fromEntries(
+    Object.entries(record.labels).filter(([key]) => key !== MAGNUM_POOL_LABEL && key !== AUTOSCALED_LABEL),
+  ),
+  nodeLabels: isClusterApi(driver) ? {} : record.node_labels,
+  taints: isClusterApi(driver) ? [] : (record.node_taints ?? []),
 });
 
 export const defaultSettings = (cluster: ClusterRecord): GroupSettings => ({
@@ -56,7 +59,7 @@ export const defaultSettings = (cluster: ClusterRecord): GroupSettings => ({
 const isKubeletLabel = (key: string): boolean =>
   !/^([^/]+\.)?(kubernetes|k8s)\.io\//.test(key) || /^(kubelet|node)\.kubernetes\.io\//.test(key);
 
-export function creationBody(request: GroupRequest, { minor, autoscaled }: MagnumBackend): object {
+export function creationBody(request: GroupRequest, { minor, autoscaled, labels }: MagnumBackend): object {
   const { name, pool, size, imageId, flavor, template, settings } = request;
   return {
     name,
@@ -67,7 +70,11 @@ export function creationBody(request: GroupRequest, { minor, autoscaled }: Magnu
     flavor_id: flavor.name,
     role: settings.role,
     // The request does not use `merge_labels`, which would bring back cluster labels that the pool has removed.
-    labels: { ...mergeMagnumLabels(settings.labels, magnumLabelsOf(template)), [MAGNUM_POOL_LABEL]: pool },
+    labels: {
+      ...mergeMagnumLabels(settings.labels, magnumLabelsOf(template)),
+      [MAGNUM_POOL_LABEL]: pool,
+      ...(autoscaled && !labels.auto_scaling_enabled && { [AUTOSCALED_LABEL]: "true" }),
+    },
     ...(settings.volumeSize !== undefined && { docker_volume_size: settings.volumeSize }),
     ...(minor >= MICROVERSIONS.zero && { min_node_count: 0 }),
     // With autoscaling, a Cluster API driver ignores the count and starts the group at its minimum.

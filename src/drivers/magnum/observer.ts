@@ -1,4 +1,4 @@
-import { RolloutError } from "../../lib/errors.ts";
+import { type FieldError, RolloutError } from "../../lib/errors.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
@@ -6,7 +6,18 @@ import type { Server } from "../../clients/openstack/nova-server.ts";
 import { WriteTracker } from "./write-tracker.ts";
 import { clusterUnavailableReason, isUpdating, isUpgrading, workersExplainUpdate } from "./upgrade-detection.ts";
 import type { MagnumClients } from "./clients.ts";
-import { capabilitiesOf, type MagnumBackend, backendOf, driverOf, cannotRebuildReason } from "./backend.ts";
+import {
+  capabilitiesOf,
+  type MagnumBackend,
+  backendOf,
+  driverOf,
+  cannotRebuildReason,
+  type MagnumDriverName,
+  namingRulesOf,
+  showsAutoscalingByDefault,
+} from "./backend.ts";
+import { DriverLookups } from "./driver-lookups.ts";
+import { controlPlaneImageOf, provesGroupImages, type RecordedGroup, releaseBlocker } from "./helm-images.ts";
 import { defaultSettings, MAGNUM_POOL_LABEL, reasonOf, settingsOf, statusOf } from "./group-mapping.ts";
 import { limitsOf, rangeOf, sizeOf } from "./size-limits.ts";
 import { groupOfNode } from "./membership.ts";
@@ -48,11 +59,22 @@ function imageOfServers({ image_id: reference }: GroupRecord, members: readonly 
   return reference && !isUuid(reference) && others.length === 0 ? first : undefined;
 }
 
+/** Such a group's limits cannot be changed either. */
+const asUnresizable = ({ is_default }: GroupRecord, resizeBlockedReason: string): Partial<Group> => ({
+  resizeBlockedReason,
+  range: undefined,
+  minSize: undefined,
+  can: { resize: false, removeByName: false, reachZero: false, delete: !is_default },
+});
+
 /** Reads one cluster. */
 export class MagnumObserver {
   readonly memberTracker: MemberTracker;
   readonly writeTracker = new WriteTracker();
   readonly stuckStacks: StuckStacks;
+  readonly lookups: DriverLookups;
+  /** The driver may yet mend a failed creation of these groups, so the engine is not shown that failure. */
+  readonly creating = new Set<string>();
   readonly #quotas: QuotaObserver;
   readonly #clients: MagnumClients;
   readonly #cluster: ClusterSummary;
@@ -61,10 +83,14 @@ export class MagnumObserver {
   readonly #imageIds = new AsyncCache<string | undefined>();
   readonly #flavorNames = new AsyncCache<string>();
   #nodes: readonly Node[] = [];
+  /** The groups that show these two traits of the Helm driver may go during a run, so both are remembered. */
+  #autoscalesByDefault = false;
+  #bootsGroupImages = false;
 
   constructor(clients: MagnumClients, cluster: ClusterSummary) {
     this.memberTracker = new MemberTracker(clients);
     this.stuckStacks = new StuckStacks(clients);
+    this.lookups = new DriverLookups(clients);
     this.#quotas = new QuotaObserver(clients);
     this.#clients = clients;
     this.#cluster = cluster;
@@ -73,6 +99,7 @@ export class MagnumObserver {
   async observe(nodes: readonly Node[]): Promise<CloudView> {
     this.#nodes = nodes;
     const at = performance.now();
+    const creatingBefore = new Set(this.creating);
     const [{ reading, records, servers }, compute] = await Promise.all([
       this.#readAll(nodes),
       this.#clients.nova.quota(),
@@ -89,7 +116,7 @@ export class MagnumObserver {
       this.#imageId(template?.image_id),
       ...records.map((record) => this.#asGroup(record, { backend, records }, servers, stale.get(record) ?? [])),
     ]);
-    const forcedImageId = driver === "helm" ? templateImageId : undefined;
+    const { forcedImageId, blocker } = await this.#helmImages(reading, recorded, templateImageId);
     const list = recorded.map((group) => ({ ...group, imageId: forcedImageId ?? group.imageId }));
     const { quota, usageOf } = await this.#quotas.observe(reading, compute, list, servers);
     const keepsResources = await Promise.all(
@@ -106,13 +133,21 @@ export class MagnumObserver {
     const upgrading =
       isUpgrading({ driver, cluster, records: others, groups, nodes, templateImageId }) ||
       (await this.#isClusterLevelUpdate(cluster, at));
+    const creating = creatingBefore.union(this.creating);
     return {
-      groups,
+      groups: new Map(
+        [...groups].filter(([name, { status }]) => !creating.has(name) || status === "stable" || status === "changing"),
+      ),
       serverIds: new Set(servers.keys()),
       quota,
       quotaUsageOf: ({ settings, template: wanted }) =>
         usageOf({ ...settings, labels: mergeMagnumLabels(settings.labels, magnumLabelsOf(wanted)) }),
-      defaults: { settings: defaultSettings(cluster), can: capabilitiesOf(backend) },
+      defaults: {
+        settings: defaultSettings(cluster),
+        can: capabilitiesOf(backend),
+        naming: namingRulesOf(driver, cluster),
+        blocker,
+      },
       forcedImageId,
       unavailable:
         clusterUnavailableReason(cluster) ??
@@ -136,17 +171,35 @@ export class MagnumObserver {
     const driver = driverOf(cluster, this.#nodes);
     const id = cluster.cluster_template_id;
     const template = driver === "heat" ? undefined : await this.#templates.get(id, () => magnum.template(id));
-    return { cluster, template, backend: backendOf(driver, await magnum.newestMinor(), cluster, template) };
+    return this.#detailsOf({ cluster, template }, driver, await magnum.newestMinor());
   }
 
-  /**
-   * The VEXXHOST driver looks up a group's image and flavor on every resize, even one to 0, but not on a deletion. See
-   * https://github.com/vexxhost/magnum-cluster-api/blob/3890a362/magnum_cluster_api/resources.py
-   */
+  /** Takes note of what a group's record says about the cluster's driver. */
+  learnFrom(record: GroupRecord): void {
+    this.#autoscalesByDefault ||= showsAutoscalingByDefault(record);
+  }
+
+  /** Reads afresh why the Helm driver must not be asked for any change. */
+  async readReleaseBlocker(): Promise<FieldError | undefined> {
+    const { reading, records, servers } = await this.#readAll(this.#nodes);
+    const masters = records.filter(isMaster).map(async (record) => ({
+      controlPlane: true,
+      status: statusOf(record),
+      imageId: undefined,
+      members: await this.memberTracker.membersOf(record, servers),
+    }));
+    return this.#releaseBlocker(reading, await Promise.all(masters));
+  }
+
+  /** The group's image or flavor may have gone since the engine chose to empty it. */
   async canOnlyBeDeleted(name: string): Promise<boolean> {
     if ((await this.readCluster()).backend.driver !== "vexxhost") return false;
     const record = await this.#clients.magnum.group(this.#cluster.uuid, name);
-    return record !== undefined && !record.is_default && this.stuckStacks.isRetired(record);
+    return (
+      record !== undefined &&
+      !record.is_default &&
+      (await this.lookups.vexxhostResizeBlockedReason(record)) !== undefined
+    );
   }
 
   /** Tells whether Heat would fail an update of the group to this count, as it has failed one before. */
@@ -169,14 +222,47 @@ export class MagnumObserver {
     this.#details.delete(group.uuid);
   }
 
+  #detailsOf(
+    { cluster, template }: Omit<ClusterDetails, "backend">,
+    driver: MagnumDriverName,
+    minor: number,
+  ): ClusterDetails {
+    const backend = backendOf(driver, minor, cluster, { template, autoscalesByDefault: this.#autoscalesByDefault });
+    return { cluster, template, backend };
+  }
+
+  async #helmImages(
+    reading: ClusterDetails,
+    groups: readonly RecordedGroup[],
+    templateImageId: string | undefined,
+  ): Promise<{ forcedImageId?: string | undefined; blocker?: FieldError | undefined }> {
+    if (reading.backend.driver !== "helm") return {};
+    // A template that is private to another project cannot be read, but the control plane runs its image.
+    const imageId = templateImageId ?? controlPlaneImageOf(groups);
+    this.#bootsGroupImages ||= provesGroupImages(groups, imageId);
+    return {
+      forcedImageId: this.#bootsGroupImages ? undefined : imageId,
+      blocker: await this.#releaseBlocker(reading, groups),
+    };
+  }
+
+  async #releaseBlocker(
+    { template }: ClusterDetails,
+    groups: readonly RecordedGroup[],
+  ): Promise<FieldError | undefined> {
+    return template && releaseBlocker(template.image_id, await this.lookups.image(template.image_id), groups);
+  }
+
   async #readAll(
     nodes: readonly Node[],
   ): Promise<{ reading: ClusterDetails; records: GroupRecord[]; servers: ReadonlyMap<string, Server> }> {
-    const [reading, records, listed] = await Promise.all([
+    const [details, records, listed] = await Promise.all([
       this.readCluster(),
       this.#readGroups(),
       this.memberTracker.listServers(nodes),
     ]);
+    for (const record of records) this.learnFrom(record);
+    const reading = this.#detailsOf(details, details.backend.driver, details.backend.minor);
     const servers = await this.memberTracker.update({
       driver: reading.backend.driver,
       cluster: reading.cluster,
@@ -209,10 +295,12 @@ export class MagnumObserver {
     staleNodes: readonly Node[],
   ): Promise<Group> {
     const { flavor_id: flavor } = record;
-    const [members, imageId, flavorName] = await Promise.all([
+    const isLookedUp = backend.driver === "vexxhost" && !isMaster(record);
+    const [members, imageId, flavorName, resizeBlockedReason] = await Promise.all([
       this.memberTracker.membersOf(record, servers),
       this.#imageId(record.image_id),
       flavor ? this.#flavorNames.get(flavor, () => this.#clients.nova.flavorName(flavor)) : "",
+      isLookedUp ? this.lookups.vexxhostResizeBlockedReason(record) : undefined,
     ]);
     // The count of a stuck stack says nothing, since its servers are deleted through Nova.
     const isStuck = await this.stuckStacks.isStuck(
@@ -235,7 +323,7 @@ export class MagnumObserver {
       statusReason: reasonOf(record),
       imageId: imageOfServers(record, members) ?? imageId,
       flavorName,
-      settings: settingsOf(record),
+      settings: settingsOf(record, backend.driver),
       madeFor: record.labels[MAGNUM_POOL_LABEL],
       controlPlane: isMaster(record),
       can: capabilitiesOf(backend, record),
@@ -243,6 +331,7 @@ export class MagnumObserver {
       staleNodes: staleNodes
         .filter((node) => !members.some((member) => mayBackNode(member, node)))
         .map(({ name }) => name),
+      ...(resizeBlockedReason !== undefined && asUnresizable(record, resizeBlockedReason)),
     };
   }
 

@@ -1,11 +1,14 @@
 /** Checks a Magnum pool against the cloud. It writes nothing. */
 import { ifReadable } from "../../clients/openstack/optional-reads.ts";
+import type { Template } from "../../engine/journal.ts";
 import type { CloudView, Group, GroupSettings } from "../../engine/model/cloud.ts";
 import type { Labels } from "../../engine/model/cluster.ts";
-import type { Problem } from "../../lib/errors.ts";
+import type { FieldError, Problem } from "../../lib/errors.ts";
 import { imageFitErrors } from "../openstack/image-fit.ts";
+import type { MagnumLabels } from "../openstack/template.ts";
 import type { PoolChange, PreparedPool } from "../plugin.ts";
 import type { MagnumClients } from "./clients.ts";
+import { ignoredLabelChanges, nodeMetadataWarnings } from "./ignored-settings.ts";
 import type { MagnumObserver } from "./observer.ts";
 import { bootVolumeOf, type UsageContext, volumeLabelsOf } from "./quota-usage.ts";
 import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
@@ -39,6 +42,29 @@ async function stuckStackWarnings(
   return [{ reason: "CleanupIncomplete", message }];
 }
 
+/**
+ * The VEXXHOST driver looks for the property only after Magnum has accepted the group. See lookup_image in
+ * https://github.com/vexxhost/magnum-cluster-api/blob/3890a362/magnum_cluster_api/utils.py
+ */
+async function osDistroErrors(
+  { lookups }: MagnumObserver,
+  { backend }: UsageContext,
+  { image, imageId }: Template,
+): Promise<FieldError[]> {
+  const found = backend.driver === "vexxhost" ? await lookups.image(imageId) : undefined;
+  if (found?.id === undefined || found.hasOsDistro) return [];
+  const message =
+    `image "${image}" has no os_distro property, which this Magnum driver requires. Set it, as in ` +
+    `"openstack image set --os-distro ubuntu ${imageId}".`;
+  return [{ path: "image", message, reason: "ImageOrFlavorUnavailable" }];
+}
+
+/** An adoption changes no label, since it requires those that the group has. */
+function appliedLabelsOf({ pool: { journal }, spec, template }: PoolChange): MagnumLabels {
+  if (journal?.settled) return magnumLabelsOf(journal.settled);
+  return spec.adopt === undefined ? {} : magnumLabelsOf(template);
+}
+
 /** If nothing shows Magnum's default, the root disk may be a volume of any size, so no image is too large for it. */
 function bootVolumeGiB(context: UsageContext, labels: Labels): number | undefined {
   const known = volumeLabelsOf(context.backend, labels).boot_volume_size ?? context.defaultBootVolume;
@@ -67,10 +93,13 @@ export async function prepareMagnumPool(
   const context = await observer.usageContext();
   const { current, inherited, isNewGeneration } = describeChange(change, view);
   const sizeAfter = isNewGeneration ? 0 : (template.range?.max ?? template.size);
-  const [bootErrors, ...warnings] = await Promise.all([
+  const { driver } = context.backend;
+  const ignored = ignoredLabelChanges(driver, appliedLabelsOf(change), template);
+  const [distroErrors, fitErrors, ...warnings] = await Promise.all([
+    osDistroErrors(observer, context, template),
     imageFitErrors(clients, template, {
       volumeGiB: bootVolumeGiB(context, mergeMagnumLabels(inherited.labels, magnumLabelsOf(template))),
-      volumeKey: context.backend.driver === "vexxhost" ? "magnumLabels.boot_volume_size" : undefined,
+      volumeKey: driver === "vexxhost" ? "magnumLabels.boot_volume_size" : undefined,
       precedents: [...view.groups.values()],
     }),
     isNewGeneration ? keyPairWarnings(clients, context) : [],
@@ -78,5 +107,10 @@ export async function prepareMagnumPool(
       ? stuckStackWarnings(clients, observer, context, { name: current.name, count: sizeAfter })
       : [],
   ]);
-  return { pool, bootErrors, warnings: warnings.flat() };
+  return {
+    pool,
+    bootErrors: [...distroErrors, ...fitErrors],
+    warnings: [...warnings.flat(), ...ignored.warnings, ...nodeMetadataWarnings(driver, template)],
+    equivalentHash: ignored.equivalentHash,
+  };
 }

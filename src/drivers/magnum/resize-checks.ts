@@ -28,7 +28,8 @@ export function requireResizable({ cluster, backend, record }: WriteTarget, coun
   const can = capabilitiesOf(backend, record);
   if (!can.resize || (count === 0 && !can.reachZero)) {
     const tooOld = `that needs Magnum API version 1.${MICROVERSIONS.zero}.`;
-    const autoscaled = "the cluster label auto_scaling_enabled leaves its size to the autoscaler.";
+    const autoscaled =
+      "auto_scaling_enabled, in the cluster's labels or Magnum's defaults, leaves its size to the autoscaler.";
     const reason = backend.autoscaled ? autoscaled : can.resize ? tooOld : reasonOf(record);
     throw new RolloutError("UnsupportedByDriver", `${cannot}: ${reason ?? "it is the control plane."}`);
   }

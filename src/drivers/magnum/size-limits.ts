@@ -5,6 +5,7 @@ import { type MagnumBackend, isLeftToAutoscaler } from "./backend.ts";
 import { MICROVERSIONS } from "../../clients/openstack/magnum/records.ts";
 import { type GroupRecord, isDeleting, isMaster } from "../../clients/openstack/magnum/records.ts";
 import type { SizeLimits } from "../../clients/openstack/magnum/records.ts";
+import { notDeleting } from "./scale-down.ts";
 
 export const limitsOf = (record: GroupRecord): SizeLimits => ({
   min: record.min_node_count ?? 0,
@@ -54,12 +55,23 @@ export function rangeOf(backend: MagnumBackend, record: GroupRecord): SizeRange 
 }
 
 /**
+ * Of two Helm upgrades that overlap, the one with the older values may land last. Magnum's count is then 0 while the
+ * group keeps its servers.
+ */
+export const hasLostScaleDown = ({ driver }: MagnumBackend, record: GroupRecord, members: readonly Member[]): boolean =>
+  driver === "helm" &&
+  record.node_count === 0 &&
+  record.status === "UPDATE_COMPLETE" &&
+  notDeleting(members).length > 0;
+
+/**
  * An autoscaler in the management cluster does not update Magnum's count, so the size of a group that it scales is the
  * number of servers.
  */
 export function sizeOf(backend: MagnumBackend, record: GroupRecord, members: readonly Member[]): number {
+  if (hasLostScaleDown(backend, record, members)) return notDeleting(members).length;
   if (!isLeftToAutoscaler(backend, record)) return record.node_count;
-  return Math.max(autoscalerBounds(backend, record).min, members.filter(({ status }) => status !== "deleting").length);
+  return Math.max(autoscalerBounds(backend, record).min, notDeleting(members).length);
 }
 
 /** Returns the limits with which a group of this size offers this range, or offers none. */

@@ -52,10 +52,10 @@ export class StuckStacks {
 
   async wouldFail(group: GroupSummary, all: readonly GroupSummary[], count: number): Promise<boolean> {
     const kept = [...(count > 0 ? [group] : []), ...(group.is_default ? all.filter(isMaster) : [])];
-    return (await Promise.all(kept.map((each) => this.isRetired(each)))).includes(true);
+    return (await Promise.all(kept.map((each) => this.#isRetired(each)))).includes(true);
   }
 
-  isRetired({ uuid, image_id: image, flavor_id: flavor, status }: GroupSummary): Promise<boolean> {
+  #isRetired({ uuid, image_id: image, flavor_id: flavor, status }: GroupSummary): Promise<boolean> {
     const { glance, nova } = this.#clients;
     const cached = this.#retired.get(uuid) ?? new ExpiringValue<boolean>(LIFETIME_MS);
     this.#retired.set(uuid, cached);

@@ -46,6 +46,7 @@ export interface UpgradeCheckInput {
 /** Looks for a sign of an upgrade that no resize of a worker group would cause. */
 export function isUpgrading(input: UpgradeCheckInput): boolean {
   const { driver, cluster, records } = input;
+  if (driver === "helm" && isPartlyUpgraded(input)) return true;
   if (!isUpdating(cluster)) return false;
   const updating = records.filter(isUpdating);
   if (driver === "heat") return hasOutdatedKubelet(input, updating);
@@ -55,10 +56,22 @@ export function isUpgrading(input: UpgradeCheckInput): boolean {
   return updating.some((record) => isMaster(record) || isChangingImage(input, record));
 }
 
-function isChangingImage({ driver, groups, templateImageId }: UpgradeCheckInput, { name }: GroupSummary): boolean {
+/**
+ * The Helm driver calls a group complete whenever its MachineDeployment is Running, which it also is between two steps
+ * of a rolling update. See _update_worker_nodegroup_status in
+ * https://github.com/openstack/magnum-capi-helm/blob/a8b82c24/magnum_capi_helm/driver.py
+ */
+const isPartlyUpgraded = (input: UpgradeCheckInput): boolean =>
+  input.records.some(
+    (record) =>
+      isChangingImage(input, record) &&
+      input.groups.get(record.name)?.members.some(({ imageId }) => imageId === input.templateImageId),
+  );
+
+function isChangingImage({ groups, templateImageId }: UpgradeCheckInput, { name }: GroupSummary): boolean {
   const group = groups.get(name);
   if (!group || templateImageId === undefined) return false;
-  const followsTemplate = driver === "helm" || group.imageId === templateImageId;
+  const followsTemplate = group.imageId === templateImageId;
   return followsTemplate && group.members.some(({ imageId }) => imageId !== undefined && imageId !== templateImageId);
 }
 

@@ -15,6 +15,7 @@ import { awaitLockedServers } from "./scale-down/locked-servers.ts";
 import { notifyIfBlocked, notifyStarted } from "./notifications.ts";
 import { planParking } from "./autoscaler/parking.ts";
 import { updateOperation, type PoolContext } from "./pool-context.ts";
+import { undeletableGroupErrors } from "./preflight/cloud-checks.ts";
 import { setProgress } from "./progress.ts";
 import { QuotaTracker } from "./scale-up/quota.ts";
 import { beginRemovals, reconcileRemovals } from "./scale-down/removal.ts";
@@ -193,7 +194,14 @@ function reconcileSizes(pools: readonly PoolContext[]): PoolContext[] {
   return unchanged.sort((a, b) => hasRequestInFlight(b) - hasRequestInFlight(a));
 }
 
+/** A driver may learn what the cloud cannot do only by making a group, which is still before any pod has moved. */
+function failIfGroupCannotGo(pool: PoolContext): void {
+  const [error] = undeletableGroupErrors(pool);
+  if (error) pool.plan.fail("UnsupportedByDriver", `The rollout cannot finish: ${error.message}`, "rollback");
+}
+
 function planBeforeDrains(pool: PoolContext, quota: QuotaTracker): PoolStep {
+  failIfGroupCannotGo(pool);
   reconcileRemovals(pool);
   const gate = evaluateGate(pool);
   const scaleUp = gate === "held" || !checkBootWindow(pool) ? "idle" : planScaleUp(pool, quota);

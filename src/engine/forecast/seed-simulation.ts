@@ -58,6 +58,7 @@ function createWorld(snapshot: ForecastSnapshot, goals: readonly Goal[], timing:
   const knowsVacancies = groups.values().some(({ missingServers }) => missingServers);
   const cloud = {
     can: defaults.can,
+    naming: defaults.naming,
     defaultSettings: defaults.settings,
     forcedImageId,
     unavailable,

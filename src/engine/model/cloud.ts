@@ -1,3 +1,4 @@
+import type { FieldError } from "../../lib/errors.ts";
 import type { Template } from "../journal.ts";
 import type { Labels, Taint } from "./cluster.ts";
 
@@ -71,6 +72,8 @@ export interface Group {
   readonly minSize?: number | undefined;
   /** Why its servers could not join the cluster again after a rebuild. */
   readonly rebuildBlockedReason?: string | undefined;
+  /** Why `can` allows no resize of this group, where the cloud has a particular cause, and what would lift it. */
+  readonly resizeBlockedReason?: string | undefined;
   readonly status: "stable" | "changing" | "failed" | "deleting";
   readonly statusReason: string | undefined;
   /** The id of the image that a new server would boot. It is undefined if the group's name for it no longer resolves. */
@@ -120,6 +123,13 @@ export interface Quota {
   readonly others?: QuotaAmounts | undefined;
 }
 
+/** What the cloud asks of a new group's name. */
+export interface NamingRules {
+  readonly maxLength?: number | undefined;
+  /** A new group must not take the name of one that was deleted. */
+  readonly isSingleUse?: boolean | undefined;
+}
+
 /** One reading of the cloud. */
 export interface CloudView {
   readonly groups: ReadonlyMap<string, Group>;
@@ -128,8 +138,14 @@ export interface CloudView {
   readonly quota: Quota;
   /** Returns what a new group of this template would take. It reads nothing. */
   readonly quotaUsageOf?: ((query: QuotaUsageQuery) => QuotaUsage | undefined) | undefined;
-  /** The settings and capabilities that a group made now would have. */
-  readonly defaults: { readonly settings: GroupSettings; readonly can: GroupCapabilities };
+  /** What holds for a group that is made now. */
+  readonly defaults: {
+    readonly settings: GroupSettings;
+    readonly can: GroupCapabilities;
+    readonly naming?: NamingRules | undefined;
+    /** Why the driver may not make or change any group, until somebody mends the cause. */
+    readonly blocker?: FieldError | undefined;
+  };
   /** By pool: what differs from this view for pools whose groups another driver makes. */
   readonly forPool?: ReadonlyMap<string, Pick<CloudView, "defaults" | "forcedImageId" | "unavailable">> | undefined;
   /** Set where the driver boots this image whatever a group asks for. */
@@ -137,3 +153,6 @@ export interface CloudView {
   /** Set while the cluster is being created, upgraded or deleted: what is going on, in words. */
   readonly unavailable: string | undefined;
 }
+
+/** Returns the cloud as this pool's driver shows it. */
+export const cloudForPool = (cloud: CloudView, pool: string): CloudView => ({ ...cloud, ...cloud.forPool?.get(pool) });

@@ -14,6 +14,7 @@ export interface CloudBehaviour {
   forcedImageId: string | undefined;
   unavailable: string | undefined;
   rebuildBlockedReason?: string | undefined;
+  naming?: CloudView["defaults"]["naming"];
   quotaUsageOf?: CloudView["quotaUsageOf"];
   /** New servers are spread over these zones in turn. */
   zones: readonly string[];
@@ -146,7 +147,7 @@ export class Cloud {
       serverIds: new Set(all.keys()),
       quota,
       quotaUsageOf,
-      defaults: { settings, can },
+      defaults: { settings, can, naming: this.traits.naming },
       forcedImageId,
       unavailable,
     };

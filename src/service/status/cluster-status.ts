@@ -207,7 +207,6 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const nodes = nodesOf(journal, input)
     .map((node) => withPods(node, input))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  const imageDrift = input.cloud && imageDriftOf(journal, input.cloud);
   const { group: generation, imageId, size = 0 } = targetTemplateOf(journal) ?? {};
   return {
     name: pool,
@@ -221,7 +220,7 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
     imageId,
     size,
     previousImageId: operation?.previous?.imageId,
-    ...(imageDrift !== undefined && { imageDrift }),
+    imageDrift: input.cloud && imageDriftOf(journal, input.cloud),
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
     waitingFor: waitsOf(journal, state, input, live),

@@ -81,6 +81,10 @@ export function hasSurplusServers(journal: Journal, view: CloudView, nodes: read
   return size > (settled.range?.max ?? settled.size) || nonEmptyFormerGroups(journal, view, nodes).length > 0;
 }
 
+/** A node that an autoscaler or a health check has added since the last run lacks the pool's labels and taints. */
+export const hasUnlabelledNodes = (journal: Journal, view: CloudView, nodes: readonly Node[]): boolean =>
+  nodesIn(groupsOf(journal, view), nodes).some(({ labels }) => labels[POOL_LABEL] === undefined);
+
 /** Unlike other drift, no run repairs this: the config has to follow the servers. */
 export const imageDriftOf = (journal: Journal, view: CloudView): string | undefined =>
   journal.operation ? undefined : describeImageDrift(journal, view, rulesOf(journal));

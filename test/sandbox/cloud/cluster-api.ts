@@ -10,11 +10,24 @@ export interface DeploymentRequest {
   readonly autoscalerMinimum: number | null;
   /** Set by a driver that makes a server group for each node group. */
   readonly serverGroupName?: string;
-  /** Set by a driver that looks up the flavor at every change. Both look up the image. */
-  readonly looksUpFlavor?: boolean;
+  /** Set by a driver that looks up the flavor and the image's `os_distro` at every change. Both look up the image. */
+  readonly validates?: boolean;
   /** Set if this change writes the image again. Machines of another image are then replaced, with this surge. */
   readonly rolloutSurge?: 0 | 1 | null;
 }
+
+/** How the operator has set up the helm driver. */
+export interface HelmSettings {
+  /** How long `helm upgrade` runs. Another upgrade of the same release fails meanwhile. */
+  upgradeMs: number;
+  /** The default of the label `auto_scaling_enabled`. */
+  autoscalesByDefault: boolean;
+  /** The driver passes each group's image to the chart, which no release of it does. */
+  bootsGroupImages: boolean;
+}
+
+const DEFAULT_HELM_SETTINGS: HelmSettings = { upgradeMs: 0, autoscalesByDefault: false, bootsGroupImages: false };
+const SERVER_GROUP_CACHE_MS = 300_000;
 
 export type Phase = "ScalingUp" | "ScalingDown" | "Running";
 
@@ -54,11 +67,15 @@ const outdatedMachines = ({ machines, blueprint }: Deployment): Machine[] =>
   machines.filter(({ imageId }) => imageId !== blueprint.image.id);
 
 const isControlPlane = ({ blueprint }: Deployment): boolean =>
-  blueprint.nodeLabels?.["node-role.kubernetes.io/control-plane"] !== undefined;
+  blueprint.nodeLabels["node-role.kubernetes.io/control-plane"] !== undefined;
 
 /** Cluster API's MachineDeployments. Its own drain is left out, so that a pod left on a removed server shows. */
 export class ClusterApi {
+  readonly helm = { ...DEFAULT_HELM_SETTINGS };
+  /** Counts the helm upgrades that failed because another was running. */
+  helmConflicts = 0;
   readonly #compute: Compute;
+  readonly #serverGroupCache = new Map<string, { readonly id: string; readonly expiresAt: number }>();
   readonly #deployments = new Set<Deployment>();
 
   constructor(compute: Compute) {
@@ -66,11 +83,13 @@ export class ClusterApi {
   }
 
   apply(request: DeploymentRequest): void {
-    const { spec, name, replicas, autoscalerMinimum, serverGroupName, looksUpFlavor, rolloutSurge = null } = request;
+    const { spec, name, replicas, autoscalerMinimum, serverGroupName, validates, rolloutSurge = null } = request;
+    const image = this.#compute.inventory.resolveImage(spec.image);
+    if (validates) this.#compute.inventory.resolveFlavor(spec.flavor);
+    if (validates && !image.properties.os_distro)
+      throw new Error(`Image ${spec.image} doesn't contain os_distro field.`);
     const existing = this.#find(spec.cluster, spec.group);
     if (existing) {
-      const image = this.#compute.inventory.resolveImage(spec.image);
-      if (looksUpFlavor) this.#compute.inventory.resolveFlavor(spec.flavor);
       if (rolloutSurge !== null && image !== existing.blueprint.image) {
         const blueprint = { ...existing.blueprint, image };
         Object.assign(existing, { blueprint, surge: rolloutSurge, machinePrefix: generateName(name) });
@@ -79,7 +98,7 @@ export class ClusterApi {
       existing.state = "wanted";
     } else {
       const blueprint = this.#compute.resolve(spec);
-      const serverGroupId = serverGroupName && this.#compute.createServerGroupFor(spec, serverGroupName);
+      const serverGroupId = serverGroupName && this.#ensureServerGroup(spec, serverGroupName);
       this.#deployments.add({
         blueprint: { ...blueprint, serverGroupId },
         machinePrefix: generateName(name),
@@ -134,9 +153,22 @@ export class ClusterApi {
 
   /** Drops the deployments of one cluster, or of all, and leaves their servers alone. */
   forget(cluster?: string): void {
+    if (cluster === undefined) {
+      Object.assign(this.helm, DEFAULT_HELM_SETTINGS);
+      this.helmConflicts = 0;
+    }
     for (const deployment of this.#deployments) {
       if (cluster === undefined || deployment.blueprint.cluster === cluster) this.#drop(deployment);
     }
+  }
+
+  /** Like the vexxhost driver, this keeps an id in its cache after that server group has been deleted. */
+  #ensureServerGroup(spec: GroupSpec, name: string): string {
+    const cached = this.#serverGroupCache.get(name);
+    if (cached && cached.expiresAt > Date.now()) return cached.id;
+    const id = this.#compute.createServerGroupFor(spec, name);
+    this.#serverGroupCache.set(name, { id, expiresAt: Date.now() + SERVER_GROUP_CACHE_MS });
+    return id;
   }
 
   #drop(deployment: Deployment): void {

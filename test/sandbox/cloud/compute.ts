@@ -313,7 +313,9 @@ export class Compute {
   }
 
   #launchRefusal(order: Order): string | undefined {
-    const { image, flavor, volumes } = order;
+    const { image, flavor, volumes, serverGroupId } = order;
+    if (serverGroupId && !this.serverGroups.has(serverGroupId))
+      return `BadRequest: Instance group ${serverGroupId} could not be found. (HTTP 400)`;
     if (!this.inventory.findImage(image.id)) return "BadRequest: Can not find requested image (HTTP 400)";
     if (!this.inventory.flavors.includes(flavor))
       return `BadRequest: Flavor ${flavor.id} could not be found. (HTTP 400)`;

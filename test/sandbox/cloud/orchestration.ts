@@ -41,6 +41,8 @@ export class Orchestration {
       markMachines: (args: GroupId & { serverIds: string[] }) =>
         clusterApi.mark(args.cluster, args.group, args.serverIds),
       deleteDeployment: (args: GroupId) => clusterApi.delete(args.cluster, args.group),
+      helmSettings: () => clusterApi.helm,
+      countHelmConflict: () => ++clusterApi.helmConflicts,
       deploymentPhases: (args: { cluster: string }) => clusterApi.phases(args.cluster),
     };
     return ({ path, body }) => {

@@ -3,7 +3,7 @@ import { REASONS } from "../../../lib/reasons.ts";
 import { type Outcome, traitsOf } from "../../goal.ts";
 import type { Journal, OperationSummary } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
-import type { Group } from "../../model/cloud.ts";
+import { cloudForPool, type Group } from "../../model/cloud.ts";
 import { groupKey } from "../actions.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { hasRequestFromEarlierRun } from "../scale-up/pending-requests.ts";
@@ -17,6 +17,7 @@ import { asSentence } from "../../../lib/text.ts";
 
 /** An empty group costs nothing, so one that is slow to go does not hold up the run. */
 const GROUP_DELETE_TIMEOUT_MS = 20_000;
+const MAX_DELETED_GROUPS_KEPT = 20;
 
 export function beginClosing(pool: PoolContext): void {
   if (hasRequestFromEarlierRun(pool)) return;
@@ -96,6 +97,14 @@ function updatedHistoryOf({ journal, operation, plan }: PoolContext): Pick<Journ
   };
 }
 
+function deletedGroupsOf({ journal, operation, snapshot: { cloud }, name }: PoolContext): Journal["deletedGroups"] {
+  if (!cloudForPool(cloud, name).defaults.naming?.isSingleUse) return undefined;
+  const deleted = journal.generations
+    .map(({ group }) => group)
+    .filter((group) => group !== operation.target?.group && !cloud.groups.has(group));
+  return [...(journal.deletedGroups ?? []), ...deleted].slice(-MAX_DELETED_GROUPS_KEPT);
+}
+
 function finalJournal(pool: PoolContext): Journal | undefined {
   const { journal, operation, snapshot } = pool;
   if (!operation.target) return undefined;
@@ -103,6 +112,7 @@ function finalJournal(pool: PoolContext): Journal | undefined {
   return {
     ...journal,
     generations: journal.generations.filter(({ group }) => group === operation.target?.group || exists(group)),
+    deletedGroups: deletedGroupsOf(pool),
     spare: exists(journal.spare) ? journal.spare : undefined,
     operation: undefined,
     last: operation.changesServers ? summaryOf(pool) : journal.last,

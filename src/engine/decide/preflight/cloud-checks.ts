@@ -2,7 +2,7 @@
 import { traitsOf, asApplyGoal, templateOf } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { GroupTemplate } from "../../journal.ts";
-import type { CloudView } from "../../model/cloud.ts";
+import { cloudForPool, type CloudView } from "../../model/cloud.ts";
 import { pendingControlPlaneRollout } from "../control-plane/ordering.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { quotaErrors, type ServersNeeded } from "./quota-checks.ts";
@@ -12,8 +12,7 @@ import { isNewerMinorVersion } from "./version-skew.ts";
 import { pluralize, asSentence } from "../../../lib/text.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 
-/** Returns the cloud as this pool's driver shows it. */
-const cloudFor = ({ snapshot: { cloud }, name }: PoolContext): CloudView => ({ ...cloud, ...cloud.forPool?.get(name) });
+const cloudFor = ({ snapshot, name }: PoolContext): CloudView => cloudForPool(snapshot.cloud, name);
 
 function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
   const { snapshot, plan, journal, hasNewTemplate, spec } = pool;
@@ -100,18 +99,18 @@ function checkTemplateBoots(
   return [{ path: "image", message, reason: "ImageOrFlavorUnavailable" }];
 }
 
-function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[] {
+export function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[] {
   if (!traitsOf(plan.state.goal).managesServers) return [];
   return membership.groups
     .filter((group) => !group.can.reachZero && !group.can.delete)
     .filter(
       (group) => membership.leaving.filter((server) => server.group === group).length === group.size && group.size > 0,
     )
-    .map(({ name }) => ({
+    .map(({ name, resizeBlockedReason = "the cluster is autoscaled or the cloud's API is too old" }) => ({
       path: "",
       message:
-        `node group ${name} can be neither deleted nor resized to 0 here, as the cluster is autoscaled or the cloud's API is ` +
-        "too old. Let it go with onDelete: retain, and use a pool that adopts no default group.",
+        `node group ${name} can be neither deleted nor resized to 0 here, as ${resizeBlockedReason}. ` +
+        "Let it go with onDelete: retain, and use a pool that adopts no default group.",
       reason: "UnsupportedByDriver",
     }));
 }
@@ -119,8 +118,8 @@ function undeletableGroupErrors({ membership, plan }: PoolContext): FieldError[]
 export function checkCloud(pool: PoolContext, others: readonly PoolContext[], isFresh: boolean): FieldError[] {
   const { operation, bounds } = pool;
   const { target } = operation;
-  const { unavailable } = cloudFor(pool);
-  if (target?.range?.min === 0 && !cloudFor(pool).defaults.can.reachZero) {
+  const { unavailable, defaults } = cloudFor(pool);
+  if (target?.range?.min === 0 && !defaults.can.reachZero) {
     return [
       {
         path: "minSize",
@@ -140,6 +139,7 @@ export function checkCloud(pool: PoolContext, others: readonly PoolContext[], is
       },
     ];
   }
+  if (defaults.blocker) return [defaults.blocker];
   const boots = target && bounds.unrequested > 0;
   return [
     ...(boots ? [...checkTemplateBoots(pool, target), ...imageErrors(pool, target)] : []),

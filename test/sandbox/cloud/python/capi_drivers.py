@@ -3,13 +3,17 @@
 import random
 import re
 import string
+import time
 
 from magnum.common import exception, short_id
 from magnum.drivers.common.driver import Driver
 from oslo_utils.strutils import bool_from_string
 
+from conductor import Conductor
 from group_spec import group_spec
 from procedures import Backend
+
+MAX_NAME_LENGTH = 63
 
 
 def random_suffix() -> str:
@@ -20,8 +24,8 @@ def dns_name(name: str) -> str:
     return "-".join(re.findall("[a-z0-9]+", name.lower()))
 
 
-def autoscaling(cluster) -> bool:
-    return bool_from_string(cluster.labels.get("auto_scaling_enabled"))
+def autoscaling(cluster, default: bool = False) -> bool:
+    return bool_from_string(cluster.labels.get("auto_scaling_enabled"), default=default)
 
 
 def control_plane_first(groups) -> list:
@@ -46,8 +50,11 @@ class ClusterApiDriver(Driver):
     def holds_up_cluster(self, group) -> bool:
         raise NotImplementedError
 
+    def phases(self, cluster) -> dict[str, str]:
+        return self.backend.call("deploymentPhases", cluster=cluster.uuid)
+
     def update_cluster_status(self, context, cluster, use_admin_ctx=False):
-        phases = self.backend.call("deploymentPhases", cluster=cluster.uuid)
+        phases = self.phases(cluster)
         if cluster.status == "DELETE_IN_PROGRESS":
             if not phases:
                 finish(cluster)
@@ -132,7 +139,7 @@ class VexxhostDriver(ClusterApiDriver):
             replicas=group.node_count,
             autoscalerMinimum=group.min_node_count if autoscaling(cluster) and not master else None,
             serverGroupName=cluster.stack_id if master else f"{cluster.stack_id}-{group.name}",
-            looksUpFlavor=True,
+            validates=True,
             rolloutSurge=rollout_surge,
         )
 
@@ -144,8 +151,18 @@ class HelmDriver(ClusterApiDriver):
     # It never compares the deployment with the request, so it can report a shrink before the servers have gone.
     settled_phases = ("Running", "ScalingDown")
 
+    def __init__(self, backend: Backend, conductor: Conductor):
+        super().__init__(backend)
+        self._conductor = conductor
+        self._pending_releases: set[str] = set()
+
     def holds_up_cluster(self, group):
         return group.status.endswith("_IN_PROGRESS")
+
+    def phases(self, cluster):
+        """The chart cuts a long name, and the driver looks for the whole one."""
+        found = super().phases(cluster).items()
+        return {group: phase for group, phase in found if len(f"{cluster.stack_id}-{dns_name(group)}") <= MAX_NAME_LENGTH}
 
     def create_cluster(self, context, cluster, cluster_create_timeout):
         cluster.stack_id = f"{dns_name(cluster.name)[:30]}-{short_id.generate_id().lower()}"
@@ -155,7 +172,7 @@ class HelmDriver(ClusterApiDriver):
         self._install(cluster, cluster.nodegroups)
 
     def update_nodegroup(self, context, cluster, nodegroup):
-        self._autoscaler_minimum(cluster, nodegroup)
+        self._autoscaler_minimum(cluster, nodegroup, self.backend.call("helmSettings"))
         nodegroup.save()
         self._install(cluster, cluster.nodegroups)
 
@@ -175,40 +192,59 @@ class HelmDriver(ClusterApiDriver):
         self._install(cluster, cluster.nodegroups)
 
     def delete_nodegroup(self, context, cluster, nodegroup):
+        nodegroup.save()
         self._install(cluster, [group for group in cluster.nodegroups if group.name != nodegroup.name])
         self.delete_deployment(cluster, nodegroup)
 
     def _install(self, cluster, groups) -> None:
-        for deployment in [self._deployment(cluster, group) for group in control_plane_first(groups)]:
+        settings = self.backend.call("helmSettings")
+        deployments = [self._deployment(cluster, group, settings) for group in control_plane_first(groups)]
+        if len({deployment["name"] for deployment in deployments}) < len(deployments):
+            raise RuntimeError("UPGRADE FAILED: two node groups render the same MachineDeployment")
+        self._run_helm(cluster.stack_id, settings["upgradeMs"] / 1000)
+        for deployment in deployments:
             self.backend.call("applyDeployment", **deployment)
 
-    def _deployment(self, cluster, group) -> dict:
+    def _run_helm(self, release: str, seconds: float) -> None:
+        if release in self._pending_releases:
+            self.backend.call("countHelmConflict")
+            raise RuntimeError("UPGRADE FAILED: another operation (install/upgrade/rollback) is in progress")
+        if seconds == 0:
+            return
+        self._pending_releases.add(release)
+        with self._conductor.unlocked():
+            time.sleep(seconds)
+        self._pending_releases.discard(release)
+
+    def _deployment(self, cluster, group, settings: dict) -> dict:
         master = group.role == "master"
         name = "control-plane" if master else dns_name(group.name)
         spec = group_spec(cluster, group, {} if master else {"capi.stackhpc.com/node-group": name})
         from_cluster = {
-            "image": cluster.cluster_template.image_id,
+            "image": group.image_id if settings["bootsGroupImages"] and not master else cluster.cluster_template.image_id,
             "zone": None,
             "bootVolumeGiB": int(cluster.labels.get("boot_volume_size", 0)),
         }
         return {
             "spec": spec | from_cluster,
-            "name": f"{cluster.stack_id}-{name}",
+            "name": f"{cluster.stack_id}-{name}"[:MAX_NAME_LENGTH].rstrip("-"),
             "replicas": group.node_count,
-            "autoscalerMinimum": self._autoscaler_minimum(cluster, group),
+            "autoscalerMinimum": self._autoscaler_minimum(cluster, group, settings),
             "rolloutSurge": 1 if master else 0,
         }
 
-    def _autoscaler_minimum(self, cluster, group) -> int | None:
-        if group.role == "master" or not autoscaling(cluster):
+    def _autoscaler_minimum(self, cluster, group, settings: dict) -> int | None:
+        if group.role == "master" or not autoscaling(cluster, settings["autoscalesByDefault"]):
             return None
         low = group.min_node_count
         high = group.node_count if group.max_node_count is None else group.max_node_count
         if group.is_default:
             low = int(cluster.labels.get("min_node_count", group.node_count if low == 1 else low))
             high = int(cluster.labels.get("max_node_count", high))
-        if not 1 <= low <= min(group.node_count, high):
+        if low < 1:
+            raise exception.NodeGroupInvalidInput(message="Min node count must be greater than or equal to 1.")
+        if low > min(group.node_count, high):
             raise exception.NodeGroupInvalidInput(
-                message=f"The min node count of {group.name} must be at least 1, and at most its count and its max."
+                message=f"The min node count of {group.name} must be at most its count and its max."
             )
         return None if low == high else low

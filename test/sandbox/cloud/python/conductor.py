@@ -1,5 +1,6 @@
 """Magnum's own handlers and status job, on a schedule that suits a sandbox."""
 
+import contextlib
 import functools
 import logging
 import threading
@@ -40,6 +41,16 @@ class Conductor:
 
     def request_sync(self) -> None:
         self._changed.set()
+
+    @contextlib.contextmanager
+    def unlocked(self):
+        """Lets other handlers and the status job run in the middle of a handler, as they may in Magnum."""
+        self.lock.release()
+        self.request_sync()
+        try:
+            yield
+        finally:
+            self.lock.acquire()
 
     def _paced(self, handler):
         for name in dir(handler):

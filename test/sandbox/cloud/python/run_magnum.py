@@ -54,8 +54,9 @@ service_token_roles_required = true
     return config
 
 
-def install_drivers(backend: Backend) -> None:
-    drivers = {driver.name: driver for driver in (HeatDriver(), VexxhostDriver(backend), HelmDriver(backend))}
+def install_drivers(backend: Backend, conductor: Conductor) -> None:
+    simulated = (HeatDriver(), VexxhostDriver(backend), HelmDriver(backend, conductor))
+    drivers = {driver.name: driver for driver in simulated}
     Driver.get_driver = classmethod(lambda _cls, _server_type, _os, _coe, name=None: drivers[name or "heat"])
     heat = SimulatedHeatClient(backend)
     clients.OpenStackClients.heat = lambda _self: heat
@@ -70,9 +71,9 @@ def main() -> None:
     config = write_config(directory, settings["authUrl"], settings["admin"])
     service.prepare_service(["magnum", "--config-file", str(config)])
     models.Base.metadata.create_all(enginefacade.writer.get_engine())
-    install_drivers(Backend(settings["backendUrl"]))
 
     conductor = Conductor()
+    install_drivers(Backend(settings["backendUrl"]), conductor)
     conductor.start()
     application = with_controls(app.load_app(), Controls(conductor, settings["projectId"]).by_name())
     eventlet.wsgi.server(eventlet.listen(("127.0.0.1", settings["port"]), reuse_port=False), application)

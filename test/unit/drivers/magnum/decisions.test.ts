@@ -137,7 +137,13 @@ describe("an upgrade", () => {
   it("shows under Cluster API in the control plane, or in servers that trail the template", () => {
     assert.deepEqual([shows("vexxhost", ["default-master"]), shows("helm", ["blue"])], [true, false]);
     const rest = { templateImageId: "newer" };
-    assert.deepEqual([shows("helm", ["blue"], rest), shows("vexxhost", ["blue"], rest)], [true, false]);
+    const groups = new Map([["blue", { imageId: "newer", members: [server("a")] }]]);
+    assert.deepEqual([shows("helm", ["blue"], { ...rest, groups }), shows("vexxhost", ["blue"], rest)], [true, false]);
+  });
+
+  it("shows under helm in a group that is half replaced, although Magnum calls it complete", () => {
+    const groups = new Map([["blue", { imageId: "image", members: [server("a"), server("b", { imageId: "older" })] }]]);
+    assert.equal(shows("helm", [], { cluster: cluster(), records: [record("blue")], groups }), true);
   });
 
   it("shows under Heat in kubelets that trail kube_tag", () => {

@@ -82,10 +82,25 @@ describe("the Magnum driver", () => {
     const stuck = { status: "DELETE_IN_PROGRESS", node_count: 0, updated_at: "2020-01-01T00:00:00+00:00" };
     groups.push(record("stuck", stuck));
     magnum.cluster = async () => cluster({ stack_id: "prod-abcdefghijkl" });
-    magnum.resize = async (_, { count }) => change({ node_count: count });
+    magnum.resize = async (_, { count }) => {
+      change({ node_count: count });
+      servers.push(server("prod-abcdefghijkl-blue-bcdfg"));
+    };
     magnum.deleteGroup = async (_, uuid) => sent.push(uuid);
     await (await open(3_600_000)).grow(blue, 3);
     assert.deepEqual(sent, ["uuid-stuck"]);
+  });
+
+  it("repeats a helm resize that has collided with another upgrade", async () => {
+    magnum.cluster = async () => cluster({ stack_id: "prod-abcdefghijkl" });
+    magnum.resize = async (_, { count }) => {
+      const status_reason = "UPGRADE FAILED: another operation (install/upgrade/rollback) is in progress";
+      if (sent.push(count) === 1) return change({ status: "UPDATE_FAILED", status_reason });
+      change({ status: "UPDATE_IN_PROGRESS", node_count: count });
+      servers.push(server("prod-abcdefghijkl-blue-bcdfg"));
+    };
+    await (await open()).grow(blue, 3);
+    assert.deepEqual(sent, [3, 3]);
   });
 
   it("discards no server that has recovered since it was seen to fail", async () => {
