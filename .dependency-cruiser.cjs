@@ -1,7 +1,7 @@
 /** The direction of imports, which docs/contributing/architecture.md explains. Imports of types count too. */
 const PRODUCT = "^(src|components|policies)/";
 const FRONT_ENDS = "^(src/(cli|agent)|components)/";
-const CLIENT_USERS = "^src/agent/(controller|heat)/";
+const CLIENT_USERS = "^src/agent/(controller|drains|heat|cluster-api)/";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
 
@@ -91,7 +91,7 @@ module.exports = {
     ),
     forbid("the-service-does-not-import-its-api", { path: "^src/service/" }, { path: "^src/service/index\\.ts" }),
     forbid("front-ends-import-no-driver", { path: FRONT_ENDS }, { path: "^src/drivers/[^/]+/" }),
-    // The agent's controller and Heat's watcher have a Lease, ledgers, a mailbox and stacks of their own.
+    // The agent's controller and watchers have a Lease, ledgers, a mailbox, stacks and Machines of their own.
     forbid("front-ends-import-no-client", { path: FRONT_ENDS, pathNot: CLIENT_USERS }, { path: "^src/clients/" }),
 
     forbid("sandbox-shares-no-product-code", { path: "^test/sandbox/" }, { path: PRODUCT }),

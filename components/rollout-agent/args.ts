@@ -12,10 +12,10 @@ export interface AgentPoolArgs {
 
 /** The agent's own spec is stored as a secret. */
 export interface AgentSpecArgs {
-  /** This is the cluster that its pools name. It may be left out if `heat` names stacks and there are no pools. */
+  /** This is the cluster that its pools name. Without pools, `heat.stacks` or `clusterApi.cluster` can stand for it. */
   readonly cluster?: Input<string>;
-  /** The agent logs in with this entry of `clouds.yaml`. */
-  readonly cloud: Input<string>;
+  /** The agent logs in with this entry of `clouds.yaml`. `pools` and `heat` need it. */
+  readonly cloud?: Input<string>;
   readonly region?: Input<string>;
   /** This is the name or id of the server whose metadata carries the requests. @defaultValue one of the control plane */
   readonly mailbox?: Input<string>;
@@ -23,6 +23,12 @@ export interface AgentSpecArgs {
   readonly pools?: InputMap<AgentPoolArgs>;
   /** The agent drains for Heat, with the keys that docs/guides/heat.md lists. */
   readonly heat?: InputMap<unknown>;
+  /** The agent drains for Cluster API, with the keys that docs/guides/agent.md lists. */
+  readonly clusterApi?: InputMap<unknown>;
+  /** This is the text of the management cluster's kubeconfig, or the name of one of `files`. `clusterApi` needs it. */
+  readonly managementKubeconfig?: Input<string>;
+  /** This is a context in that kubeconfig. @defaultValue the current one */
+  readonly managementContext?: Input<string>;
 }
 
 export interface TolerationArgs {
@@ -33,14 +39,14 @@ export interface TolerationArgs {
   readonly effect?: Input<"NoSchedule" | "PreferNoSchedule" | "NoExecute">;
 }
 
-/** Give exactly one of `clouds` and `cloudSecret`. */
+/** Give exactly one of `clouds` and `cloudSecret`. An agent that only drains for Cluster API needs neither. */
 export interface RolloutAgentArgs {
   /** The agent runs this container image, which is built from the project's Dockerfile. */
   readonly image: Input<string>;
   readonly spec: Input<AgentSpecArgs>;
   /** This is the text of a `clouds.yaml`. It is stored as a secret. */
   readonly clouds?: Input<string>;
-  /** This Secret in the agent's namespace must have the key `clouds.yaml`. */
+  /** This Secret in the agent's namespace must have the key `clouds.yaml`, or the file that `managementKubeconfig` names. */
   readonly cloudSecret?: Input<string>;
   /** These texts, such as hook scripts and certificates, become executable files in the working directory. */
   readonly files?: InputMap<string>;

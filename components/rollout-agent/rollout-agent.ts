@@ -43,8 +43,8 @@ function objectsFor(name: string, args: unknown): AgentObjects {
 }
 
 /**
- * Installs the agent, which runs the rollouts of pools that have `agent`, and drains for Heat. A cluster has one.
- * It needs the package `@pulumi/kubernetes`, and a Kubernetes provider that reaches the cluster.
+ * Installs the agent, which runs the rollouts of pools that have `agent`, and drains for Heat or Cluster API.
+ * A cluster has one. It needs the package `@pulumi/kubernetes`, and a Kubernetes provider that reaches the cluster.
  *
  * @example
  * ```ts

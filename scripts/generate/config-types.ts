@@ -1,5 +1,6 @@
 /** Describes the config as plain data. Each front end is generated from this. */
 import { accessShape } from "../../src/config/schema/access.ts";
+import { clusterApiDrainSchema } from "../../src/config/schema/cluster-api-drain.ts";
 import { heatSchema } from "../../src/config/schema/heat.ts";
 import { poolShape } from "../../src/config/schema/pool.ts";
 import { drivers } from "../../src/drivers/index.ts";
@@ -25,3 +26,5 @@ export const poolType: ObjectType = {
 };
 
 export const heatType: ObjectType = describeObject(heatSchema, "heat");
+
+export const clusterApiDrainType: ObjectType = describeObject(clusterApiDrainSchema, "clusterApi");

@@ -3,13 +3,18 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { format, resolveConfig } from "prettier";
 import { jsonSchema } from "../../src/reports/plan/json-schema.ts";
-import { accessType, heatType, poolType } from "./config-types.ts";
+import { accessType, clusterApiDrainType, heatType, poolType } from "./config-types.ts";
 import { renderArguments } from "./render-arguments.ts";
 import { fillTables } from "./render-tables.ts";
 
 export const ROOT = join(import.meta.dirname, "../..");
 
-const PAGES_WITH_TABLES = ["docs/reference/configuration.md", "docs/reference/hooks.md", "docs/guides/heat.md"];
+const PAGES_WITH_TABLES = [
+  "docs/reference/configuration.md",
+  "docs/reference/hooks.md",
+  "docs/guides/heat.md",
+  "docs/guides/agent.md",
+];
 
 /** Returns the text that each file should have, by its path from the root. */
 export async function generateFiles(): Promise<Map<string, string>> {
@@ -17,7 +22,7 @@ export async function generateFiles(): Promise<Map<string, string>> {
   const files = new Map([
     // In code, each pool has the keys that stack config sets once for the cluster.
     ["components/node-pool/args.ts", renderArguments({ ...poolType, keys: [...accessType.keys, ...poolType.keys] })],
-    ...fillTables(pages, [accessType, poolType, heatType]),
+    ...fillTables(pages, [accessType, poolType, heatType, clusterApiDrainType]),
     ["docs/reference/plan.schema.json", JSON.stringify(jsonSchema, undefined, 2)],
   ]);
   for (const [path, text] of files) {

@@ -1,6 +1,7 @@
 /** Parses the agent's own spec, which is the only source of the commands that it runs and the secrets that it holds. */
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../lib/errors.ts";
+import { clusterApiDrainSchema, type ClusterApiDrainSettings } from "../config/schema/cluster-api-drain.ts";
 import { heatSchema, type HeatSettings } from "../config/schema/heat.ts";
 import { describeUnknownKey, toFieldErrors } from "../config/schema/objects.ts";
 import { POOL_KEYS, poolNameErrors, type PoolSpec } from "../config/schema/pool.ts";
@@ -25,9 +26,10 @@ export interface AgentConfig {
   readonly isNova: boolean;
   readonly pools: ReadonlyMap<string, AgentPoolConfig>;
   readonly heat: HeatSettings | undefined;
+  readonly clusterApi: (ClusterApiDrainSettings & { readonly cluster: string }) | undefined;
 }
 
-const TOP_KEYS = [...ACCESS_KEYS, "mailbox", "pools", "heat"];
+const TOP_KEYS = [...ACCESS_KEYS, "mailbox", "pools", "heat", "clusterApi"];
 const OWN_KEYS = Object.keys(ownSettingsSchema.shape);
 const FROM_PULUMI = "comes with each request from Pulumi's side. Remove it here.";
 
@@ -58,13 +60,13 @@ function readPool(name: string, entry: unknown): { pool?: AgentPoolConfig; field
 
 const isNova = ({ own }: AgentPoolConfig): boolean => (own.nova ?? own.controlPlane) !== undefined;
 
-function crossFieldErrors({ mailbox, pools, heat }: Omit<AgentConfig, "access" | "isNova">): FieldError[] {
+function crossFieldErrors({ mailbox, pools, heat, clusterApi }: Omit<AgentConfig, "access" | "isNova">): FieldError[] {
   const all = [...pools.values()];
   const rules: [isBroken: boolean, path: string, message: string][] = [
     [
-      all.length === 0 && !heat,
+      all.length === 0 && !heat && !clusterApi,
       "pools",
-      "names no pool, and there is no heat section. Give the agent something to do.",
+      "names no pool, and there is no heat or clusterApi section. Give the agent something to do.",
     ],
     [
       mailbox === undefined && all.some(({ own }) => own.controlPlane !== undefined),
@@ -79,7 +81,14 @@ const restSchema = z.object({
   mailbox: reference("a server's name or id").optional(),
   pools: z.record(z.string(), z.unknown()).default({}),
   heat: heatSchema.optional(),
+  clusterApi: clusterApiDrainSchema.optional(),
 });
+
+/** A watcher's section may name what it watches by itself. */
+function watchersNeedCluster({ heat, clusterApi }: Partial<z.output<typeof restSchema>>): boolean {
+  const isNamed = [heat && heat.stacks.length > 0, clusterApi && clusterApi.cluster !== undefined];
+  return isNamed.includes(false) || !isNamed.includes(true);
+}
 
 /** Throws a ConfigError that lists every field error. */
 export function parseAgentSpec(document: RawPoolSettings): AgentConfig {
@@ -90,8 +99,9 @@ export function parseAgentSpec(document: RawPoolSettings): AgentConfig {
     ...readPool(name, entry),
   }));
   const pools = new Map(read.flatMap(({ name, pool }) => (pool ? [[name, pool] as const] : [])));
-  const needsCluster = read.length > 0 || !data?.heat?.stacks.length;
-  const config = { mailbox: data?.mailbox, pools, heat: data?.heat };
+  const needsCluster = read.length > 0 || watchersNeedCluster(data ?? {});
+  const clusterApi = data?.clusterApi && { ...data.clusterApi, cluster: data.clusterApi.cluster ?? access.cluster };
+  const config = { mailbox: data?.mailbox, pools, heat: data?.heat, clusterApi };
   const fieldErrors = [
     ...unknownKeys(document, TOP_KEYS).map((path) => ({ path, message: describeUnknownKey(path, TOP_KEYS) })),
     ...accessErrors.filter(({ path }) => path !== "cluster" || needsCluster),

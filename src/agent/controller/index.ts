@@ -18,6 +18,7 @@ import {
 } from "../../service/index.ts";
 import { newKeyPair } from "../../clients/mailbox/encryption.ts";
 import { type Mailbox, mailboxOf } from "../../clients/mailbox/mailbox.ts";
+import { HookOwner } from "../cluster-api/hook-owner.ts";
 import type { AgentConfig } from "../spec.ts";
 import { type ListenAddress, Health, serveEndpoints } from "./endpoints.ts";
 import { type Log, ErrorTracker } from "./log.ts";
@@ -58,6 +59,7 @@ class Replica {
   readonly #lease: LeaseLock;
   readonly #channel: AgentChannel;
   #cloud: OpenStack | undefined;
+  #hookOwner: HookOwner | undefined;
 
   constructor(options: AgentOptions, connectionConfig: ConnectionConfig, kubernetes: KubernetesConnection) {
     const { config, release, intervalMs, log } = options;
@@ -79,8 +81,15 @@ class Replica {
   }
 
   async run(): Promise<void> {
-    const { signal, log, intervalMs } = this.#options;
+    const { config, signal, log, intervalMs } = this.#options;
     const errorTracker = new ErrorTracker(log, "Reaching Kubernetes");
+    const { clusterApi } = config;
+    this.#hookOwner =
+      clusterApi && (await HookOwner.open(clusterApi.cluster, this.#connectionConfig, this.#kubernetes));
+    // The process ends soon after the signal, so this does not wait until the work has stopped.
+    let removingHooks: Promise<void> | undefined;
+    const onStop = (): void => void (removingHooks = this.#hookOwner?.removeHooksIfUninstalled(log));
+    signal.addEventListener("abort", onStop);
     try {
       await this.#checkAtStartup();
       log("info", "Standing by.");
@@ -90,7 +99,9 @@ class Replica {
         if (errorTracker.current !== undefined) await sleep(monotonicClock, intervalMs, signal);
       }
     } finally {
-      await this.#cloud?.close();
+      signal.removeEventListener("abort", onStop);
+      await removingHooks;
+      await Promise.all([this.#cloud?.close(), this.#hookOwner?.close()]);
     }
   }
 
@@ -102,6 +113,7 @@ class Replica {
     try {
       await this.#kubernetes.cluster.listNodes();
       if (config.pools.size > 0) await this.#channel.selectServer();
+      await this.#hookOwner?.check();
     } catch (error) {
       if (signal.aborted) return;
       if (!isTransient(error)) throw error;
@@ -117,6 +129,7 @@ class Replica {
       if (this.#lease.state() === "lost") leaseLost.abort();
     };
     try {
+      await this.#hookOwner?.watchDeployment();
       await this.#lease.acquire({ onWait: () => this.health.recordIteration(undefined), onChange });
       log("info", "This replica is now the active one.");
       this.metrics.setActive(true);
@@ -188,6 +201,7 @@ export async function runAgent(options: AgentOptions): Promise<void> {
     options.log("info", `Release ${options.release} serves health and metrics at ${url}.`);
     await replica.run().finally(close);
   } finally {
+    closing.abort();
     await kubernetes.close();
   }
 }

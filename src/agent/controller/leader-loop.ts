@@ -8,7 +8,7 @@ import * as messages from "../../clients/mailbox/messages.ts";
 import type { AgentConfig } from "../spec.ts";
 import { WorkQueue, type Engine, type WorkItem } from "./work-queue.ts";
 import type { Health } from "./endpoints.ts";
-import { heatWorkItem } from "./heat.ts";
+import { watcherWorkItems } from "./watchers.ts";
 import { type AgentLedgerEntry, activeRequest, parseLedger, serializeLedger } from "./ledger.ts";
 import { type Log, ErrorTracker } from "./log.ts";
 import type { Metrics } from "./metrics.ts";
@@ -16,9 +16,6 @@ import type { AgentChannel } from "./channel.ts";
 import { PoolReconciler } from "./pool-reconciler.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
-
-/** No pool can have this name. */
-const HEAT_WORK_KEY = "(heat)";
 
 export interface LeaderLoopDependencies {
   readonly config: AgentConfig;
@@ -157,15 +154,11 @@ export class LeaderLoop {
   }
 
   #desiredWork(): Map<string, WorkItem> {
-    const { config, connectionConfig, log, metrics } = this.#deps;
     const pools = this.#reconcilers.flatMap((reconciler) => {
       const work = reconciler.work(this.#queue);
       return work ? [[reconciler.pool, work] as const] : [];
     });
-    const heat = config.heat
-      ? [[HEAT_WORK_KEY, heatWorkItem(config.heat, connectionConfig, log, metrics)] as const]
-      : [];
-    return new Map(this.#signal.aborted ? [] : [...pools, ...heat]);
+    return new Map(this.#signal.aborted ? [] : [...pools, ...watcherWorkItems(this.#deps)]);
   }
 
   async #report(snapshot: MailboxSnapshot): Promise<void> {

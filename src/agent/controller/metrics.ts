@@ -1,10 +1,12 @@
 import { collectDefaultMetrics, Counter, Gauge, Registry } from "prom-client";
 import type { Progress } from "../../engine/goal.ts";
+import type { ClusterApiState } from "../cluster-api/watcher.ts";
 import type { HeatState } from "../heat/request.ts";
 import type { AgentResult } from "../../clients/mailbox/messages.ts";
 
 const OUTCOMES = ["done", "refused", "rolledBack", "stopped"] as const;
 const HEAT_STATES = ["stacks", "paused", "draining", "away"] as const;
+const MACHINE_STATES = ["hooked", "held", "draining", "blocked"] as const;
 
 export interface PoolMetrics {
   readonly pool: string;
@@ -25,6 +27,7 @@ export class Metrics {
   readonly #podsLeft = this.#gauge("pool_pods_left", "Pods that have yet to leave old nodes.", ["pool"]);
   readonly #heat = this.#gauge("heat_resources", "What the Heat watcher has in hand.", ["state"]);
   readonly #heatTimeout = this.#gauge("heat_timeout_seconds", "Until a paused stack times out.", []);
+  readonly #machines = this.#gauge("cluster_api_machines", "Machines that have the pre-drain hook.", ["state"]);
   readonly #rollouts = this.#counter("rollouts_total", "Requests that this replica has ended.", ["pool", "outcome"]);
   readonly #hooks = this.#counter("heat_hooks_cleared_total", "Hooks that this replica has cleared.", []);
   #hooksSeen = 0;
@@ -37,15 +40,15 @@ export class Metrics {
     this.setActive(false);
   }
 
-  /** A standby says nothing of pools or stacks. */
+  /** A standby says nothing of pools, stacks or Machines. */
   setActive(isActive: boolean): void {
     this.#active.set(Number(isActive));
     this.recordPools([]);
-    for (const gauge of [this.#failing, this.#heat]) gauge.reset();
+    for (const gauge of [this.#failing, this.#heat, this.#machines]) gauge.reset();
     this.#heatTimeout.set(Infinity);
   }
 
-  setFailing(part: "kubernetes" | "openstack" | "requests" | "heat", isFailing: boolean): void {
+  setFailing(part: "kubernetes" | "openstack" | "requests" | "heat" | "clusterApi", isFailing: boolean): void {
     this.#failing.set({ part }, Number(isFailing));
   }
 
@@ -77,6 +80,11 @@ export class Metrics {
     this.#hooks.inc(state.hooksCleared - (state.hooksCleared >= this.#hooksSeen ? this.#hooksSeen : 0));
     this.#hooksSeen = state.hooksCleared;
     this.setFailing("heat", state.error !== undefined);
+  }
+
+  recordMachines(state: ClusterApiState): void {
+    for (const label of MACHINE_STATES) this.#machines.set({ state: label }, state[label]);
+    this.setFailing("clusterApi", state.error !== undefined);
   }
 
   #gauge<Label extends string>(name: string, help: string, labelNames: readonly Label[]): Gauge<Label> {

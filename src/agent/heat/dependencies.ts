@@ -4,7 +4,7 @@ import type { ProgressObserver } from "../../engine/goal.ts";
 import type { Clock, ClusterPort, EtcdPort, JournalPort } from "../../engine/ports.ts";
 import type { HeatSettings } from "../../config/schema/heat.ts";
 import type { DaemonSetReader } from "../../service/index.ts";
-import type { DrainManager } from "./drains.ts";
+import type { DrainManager } from "../drains/drain-manager.ts";
 import type { HeatLedger } from "./ledger.ts";
 
 export interface HeatWatcherDependencies {

@@ -1,9 +1,6 @@
 import { z } from "zod";
-import { removeConfigMapKey, stateConfigMap } from "../../clients/kubernetes/state/config-maps.ts";
 import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
-import { ignoring, isNotFound } from "../../clients/kubernetes/http/errors.ts";
-import { STATE_NAMESPACE } from "../../lib/state-namespace.ts";
-import { RolloutError } from "../../lib/errors.ts";
+import { NodeLedger } from "../drains/node-ledger.ts";
 
 /** The name has a dot, so it cannot clash with the name of a pool's journal. */
 export const LEDGER_NAME = "node-rollout.heat";
@@ -35,41 +32,9 @@ const disruptionSchema = z.object({
 /** A node from the start of its drain until it is back, or gone. */
 export type NodeDisruption = Readonly<z.output<typeof disruptionSchema>>;
 
-function parseDisruption(node: string, text: string): NodeDisruption {
-  try {
-    return disruptionSchema.parse(JSON.parse(text));
-  } catch {
-    throw new RolloutError(
-      "StateCorrupted",
-      `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${LEDGER_NAME} cannot be read. Run the release that wrote it, or remove it.`,
-    );
-  }
-}
-
-/**
- * This stores the disruptions under way, by node name. The Nodes cannot hold them, as a cloud controller may delete a
- * Node.
- */
-export class HeatLedger {
-  readonly #api: KubeClient;
-
+/** This stores the disruptions under way, by node name. */
+export class HeatLedger extends NodeLedger<NodeDisruption> {
   constructor(api: KubeClient) {
-    this.#api = api;
-  }
-
-  async read(): Promise<NodeDisruption[]> {
-    const data = (await stateConfigMap(this.#api, LEDGER_NAME).read())?.data ?? {};
-    return Object.entries(data).map(([node, text]) => parseDisruption(node, text));
-  }
-
-  async put(disruption: NodeDisruption): Promise<void> {
-    const data = { [disruption.node]: JSON.stringify(disruption) };
-    if (await stateConfigMap(this.#api, LEDGER_NAME).patch({ data }).catch(ignoring(isNotFound))) return;
-    const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: LEDGER_NAME }, data };
-    await stateConfigMap(this.#api, LEDGER_NAME).create(body);
-  }
-
-  remove({ node }: NodeDisruption): Promise<void> {
-    return removeConfigMapKey(this.#api, LEDGER_NAME, node);
+    super(api, LEDGER_NAME, disruptionSchema);
   }
 }

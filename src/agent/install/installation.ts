@@ -1,4 +1,5 @@
 /** Parses and validates the settings from which the agent is installed. */
+import { posix } from "node:path";
 import { parseYaml } from "../../lib/yaml.ts";
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
@@ -55,10 +56,11 @@ function cloudNames(clouds: string): string[] {
   }
 }
 
-/** No message quotes the credentials. */
-function validateInstallation({ config: { access }, clouds, cloudSecret, spec, files }: Installation): FieldError[] {
+type Rule = [isBroken: boolean, path: string, message: string];
+
+function openStackRules({ config: { access }, clouds, cloudSecret }: Installation): Rule[] {
   const names = clouds === undefined ? undefined : cloudNames(clouds);
-  const rules: [isBroken: boolean, path: string, message: string][] = [
+  return [
     [
       (clouds === undefined) === (cloudSecret === undefined),
       "clouds",
@@ -75,6 +77,33 @@ function validateInstallation({ config: { access }, clouds, cloudSecret, spec, f
       "spec.cloud",
       `is not in the ${CLOUDS_FILE}, which has ${names?.join(", ") ?? ""}.`,
     ],
+  ];
+}
+
+function managementRules({ config: { access }, cloudSecret, files }: Installation): Rule[] {
+  const given = access.managementKubeconfig?.trim();
+  const isAbsentFile = given !== undefined && !/\n|^[{/]/.test(given) && !Object.hasOwn(files, posix.normalize(given));
+  return [
+    [
+      given === undefined,
+      "spec.managementKubeconfig",
+      "is missing. Give the text of the management cluster's kubeconfig, or the name of one of the agent's files.",
+    ],
+    [
+      isAbsentFile && cloudSecret === undefined,
+      "spec.managementKubeconfig",
+      "names none of the agent's files. Add that file, or name a Secret of your own that holds it.",
+    ],
+  ];
+}
+
+/** No message quotes the credentials. */
+function validateInstallation(installation: Installation): FieldError[] {
+  const { config, clouds, spec, files } = installation;
+  const { access } = config;
+  const rules: Rule[] = [
+    ...(config.pools.size > 0 || config.heat ? openStackRules(installation) : []),
+    ...(config.clusterApi ? managementRules(installation) : []),
     [
       (access.kubeconfig ?? access.context) !== undefined,
       "spec.kubeconfig",

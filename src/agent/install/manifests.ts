@@ -5,8 +5,8 @@ import type { types } from "@pulumi/kubernetes";
 import { stringify } from "yaml";
 import { STATE_NAMESPACE } from "../../lib/state-namespace.ts";
 import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
-import { AGENT_NAME, podSpec, METRICS_PORT, AGENT_LABELS } from "./pod.ts";
-import { clusterRules, JOB_RULES, jobNamespaces, type PolicyRule, stateRules } from "./rbac.ts";
+import { AGENT_NAME, podSpec, METRICS_PORT, AGENT_LABELS, DRAINS_FOR_ANNOTATION } from "./pod.ts";
+import { clusterRules, JOB_RULES, jobNamespaces, type PolicyRule, stateRules, uninstallRules } from "./rbac.ts";
 
 export interface Manifest {
   readonly apiVersion: string;
@@ -74,15 +74,16 @@ export function agentObjects(installation: Installation): AgentObjects {
     .update(stringify(stringData, { sortMapEntries: true }))
     .digest("hex");
   const selector = { matchLabels: AGENT_LABELS };
+  const drainsFor = config.clusterApi && { [DRAINS_FOR_ANNOTATION]: config.clusterApi.cluster };
   const template = {
-    metadata: { labels: AGENT_LABELS, annotations: { "node-rollout/config": checksum } },
+    metadata: { labels: AGENT_LABELS, annotations: { "node-rollout/config": checksum, ...drainsFor } },
     spec: podSpec(installation),
   };
   const strategy = { rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } };
   return {
     namespace: header("v1", "Namespace", { name: namespace }),
     serviceAccount: header("v1", "ServiceAccount", { namespace }),
-    clusterRbac: roleAndBinding(clusterRules(config), {}),
+    clusterRbac: roleAndBinding([...clusterRules(config), ...uninstallRules(config, namespace)], {}),
     stateRbac: roleAndBinding(stateRules(config), { namespace: STATE_NAMESPACE }),
     jobRbac: jobNamespaces(config).map((jobNamespace) => ({
       namespace: jobNamespace,

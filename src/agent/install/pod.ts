@@ -5,6 +5,13 @@ import { CLOUDS_FILE, type Installation, SPEC_FILE } from "./installation.ts";
 export const AGENT_NAME = "node-rollout-agent";
 export const METRICS_PORT = 9464;
 export const AGENT_LABELS = { "app.kubernetes.io/name": AGENT_NAME };
+/** This names the Cluster whose Machines the pods hook. A pod that stops removes the hooks if its successors lack it. */
+export const DRAINS_FOR_ANNOTATION = "node-rollout/drains-for";
+/** This tells a pod where its own Deployment is. */
+export const NAMESPACE_VARIABLE = "NODE_ROLLOUT_AGENT_NAMESPACE";
+
+/** A dead worker is replaced only once its hook is off, so the agent must be able to run when no worker is left. */
+const CONTROL_PLANE_TOLERATION = { key: "node-role.kubernetes.io/control-plane", effect: "NoSchedule" } as const;
 
 const CONFIG_DIR = "/etc/node-rollout";
 /** This is the uid of the user "node" in the official Node.js images. */
@@ -16,7 +23,7 @@ const probe = (path: string, periodSeconds: number): types.input.core.v1.Probe =
   timeoutSeconds: 5,
 });
 
-const container = ({ image }: Installation): types.input.core.v1.Container => ({
+const container = ({ image, namespace, config }: Installation): types.input.core.v1.Container => ({
   name: "agent",
   image,
   args: ["agent", "--spec", `${CONFIG_DIR}/${SPEC_FILE}`, "--listen", `:${METRICS_PORT}`],
@@ -25,6 +32,7 @@ const container = ({ image }: Installation): types.input.core.v1.Container => ({
     { name: "OS_CLIENT_CONFIG_FILE", value: `${CONFIG_DIR}/${CLOUDS_FILE}` },
     { name: "NODE_ROLLOUT_EVIDENCE_DIR", value: "/tmp/evidence" },
     { name: "NODE_ROLLOUT_REPORT_DIR", value: "/tmp/reports" },
+    ...(config.clusterApi ? [{ name: NAMESPACE_VARIABLE, value: namespace }] : []),
   ],
   ports: [{ name: "metrics", containerPort: METRICS_PORT }],
   readinessProbe: probe("/readyz", 5),
@@ -39,7 +47,11 @@ const container = ({ image }: Installation): types.input.core.v1.Container => ({
 });
 
 export function podSpec(installation: Installation): types.input.core.v1.PodSpec {
-  const { cloudSecret, imagePullSecrets, nodeSelector, tolerations } = installation;
+  const { cloudSecret, imagePullSecrets, nodeSelector, config } = installation;
+  const tolerations: Installation["tolerations"] = [
+    ...installation.tolerations,
+    ...(config.clusterApi ? [CONTROL_PLANE_TOLERATION] : []),
+  ];
   const secrets = [AGENT_NAME, ...(cloudSecret === undefined ? [] : [cloudSecret])];
   const antiAffinityTerm = { labelSelector: { matchLabels: AGENT_LABELS }, topologyKey: "kubernetes.io/hostname" };
   return {

@@ -13,10 +13,8 @@ const rule = (group: string, resources: string, verbs: string, resourceNames?: s
   verbs: verbs.split(" "),
 });
 
-const hooksOf = ({ pools, heat }: AgentConfig): PoolSpec["hooks"]["preDrain"] =>
-  [...[...pools.values()].map(({ hooks }) => hooks), ...(heat ? [heat.drain.hooks] : [])].flatMap((hooks) =>
-    Object.values(hooks).flat(),
-  );
+const hooksOf = ({ pools, heat, clusterApi }: AgentConfig): PoolSpec["hooks"]["preDrain"] =>
+  [...pools.values(), heat?.drain, clusterApi?.drain].flatMap((each) => (each ? Object.values(each.hooks).flat() : []));
 
 const createsTokens = (pools: AgentConfig["pools"]): boolean => pools.values().some(({ own }) => hasNovaJoin(own));
 
@@ -42,10 +40,11 @@ export const clusterRules = (config: AgentConfig): PolicyRule[] => [
 ];
 
 /** These rules apply in kube-system. The create verbs name no objects, because RBAC cannot limit a create by name. */
-export function stateRules({ pools, heat }: AgentConfig): PolicyRule[] {
+export function stateRules({ pools, heat, clusterApi }: AgentConfig): PolicyRule[] {
   const own = ["node-rollout", "node-rollout.agent"];
-  // The journal of a drain for Heat is named after its server, so with Heat the names cannot be listed in advance.
-  const configMaps = heat ? undefined : [...own, ...[...pools.keys()].map((pool) => `node-rollout-${pool}`)];
+  // The journal of a drain for Heat or Cluster API is named after its server, so the names cannot be listed in advance.
+  const configMaps =
+    (heat ?? clusterApi) ? undefined : [...own, ...[...pools.keys()].map((pool) => `node-rollout-${pool}`)];
   return [
     rule("", "configmaps", "get list watch create"),
     rule("", "configmaps", "patch delete", configMaps),
@@ -56,6 +55,10 @@ export function stateRules({ pools, heat }: AgentConfig): PolicyRule[] {
       : []),
   ];
 }
+
+/** A replica that stops reads its Namespace, to learn whether the agent is being uninstalled. */
+export const uninstallRules = ({ clusterApi }: AgentConfig, namespace: string): PolicyRule[] =>
+  clusterApi ? [rule("", "namespaces", "get", [namespace])] : [];
 
 export const JOB_RULES = [rule("batch", "jobs", "get list create delete"), rule("", "pods/log", "get")];
 

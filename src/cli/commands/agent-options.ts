@@ -9,7 +9,7 @@ const collect = (value: string, earlier: string[] | undefined): string[] => [...
 export function addAgentCommand(program: Command, context: CommandContext, done: (code: ExitCode) => void): void {
   program
     .command("agent")
-    .description("run rollouts from inside the cluster, and drain for Heat")
+    .description("run rollouts from inside the cluster, and drain for Heat or Cluster API")
     .requiredOption("--spec <file>", 'the agent\'s own spec, as YAML or JSON; "-" is standard input')
     .option("--listen <host:port>", "where to serve /healthz, /readyz and /metrics", "127.0.0.1:9464")
     .option("--interval <duration>", "between checks for new requests", "5s")

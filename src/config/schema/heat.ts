@@ -3,35 +3,12 @@ import { z } from "zod";
 import { controlPlaneSchema } from "./control-plane.ts";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
 import { section } from "./objects.ts";
-import { type DrainSettings, tryParseDrainSettings } from "./drain-settings.ts";
+import { drainSectionShape, drainSettingsOf } from "./drain-section.ts";
 import * as value from "./values.ts";
-
-const DRAIN_KEYS = [
-  ...(["bootTimeout", "readyTimeout", "drainTimeout", "workTimeout", "onDrainTimeout", "onWorkTimeout"] as const),
-  ...([
-    "surgeSingletons",
-    "discardLocalData",
-    "deregistrationDelay",
-    "evictOwnerless",
-    "drainRules",
-    "windows",
-  ] as const),
-];
-const DRAIN_EVENTS = ["preRollout", "preDrain", "postDrain", "postRollout", "rolloutFailed", "notify"] as const;
-
-/** Accepts these keys only, and leaves their values to the schema of the drain settings. */
-const sectionWithKeys = (keys: readonly string[]): z.ZodType<Record<string, unknown>> =>
-  section(Object.fromEntries(keys.map((key) => [key, z.unknown().optional()]))).default({});
 
 const resourcePath = value
   .name("a path of resource names, such as workers/*/server")
   .refine((path) => !path.split("/").includes(""), "has an empty name in it. Give a path such as workers/*/server.");
-
-function drainSettings(given: object, context: z.RefinementCtx): DrainSettings {
-  const { settings, fieldErrors } = tryParseDrainSettings(given);
-  for (const { path, message } of fieldErrors) context.addIssue({ code: "custom", path: [path], message });
-  return settings ?? z.NEVER;
-}
 
 export const heatSchema = section({
   stacks: z.array(value.reference("a Heat stack's name or id")).default([]).meta({
@@ -59,17 +36,17 @@ export const heatSchema = section({
     .prefault("15m")
     .meta({ description: "The agent warns this long before a stack's timeout." }),
   pollInterval: value.timeout.prefault("10s").meta({ description: "The agent reads Heat this often." }),
-  rollout: sectionWithKeys(DRAIN_KEYS).meta({
+  rollout: drainSectionShape.rollout.meta({
     description:
       "It takes a [DrainGuard's keys](../guides/drain-guard.md#arguments), without `maxDraining` and `maxRunTime`. After `bootTimeout`, a missing node is reported.",
   }),
-  hooks: sectionWithKeys(DRAIN_EVENTS).meta({
+  hooks: drainSectionShape.hooks.meta({
     description: "It takes a DrainGuard's events. Nothing undoes `preDrain`.",
   }),
 })
   .transform(({ rollout, hooks, ...rest }, context) => ({
     ...rest,
-    drain: drainSettings({ rollout, hooks }, context),
+    drain: drainSettingsOf({ rollout, hooks }, context),
   }))
   .meta({
     objectType: { name: "Heat", description: "These settings say which Heat stacks the agent drains for, and how." },

@@ -139,7 +139,7 @@ export class GuardService implements GuardApi {
         await targetObserver.confirmServerDeleted(request.target.id);
       if (typeof found !== "object") return this.undoDrain(request, observer, signal).then(() => DONE);
       const { targetCluster, servers } = found;
-      const drainSource = await targetObserver.drainSource();
+      const drainSource = targetObserver.drainSource();
       const goal = drainGoalOf(drainSource.name, request.settings);
       const drain = (): Promise<Outcome> => this.#join({ targetCluster, drainSource, goal }, call);
       if (request.callerChecksControlPlane || controlPlaneServersOf(servers, targetCluster.nodes).length === 0)

@@ -1,6 +1,7 @@
 /** What callers ask of guards. A guard drains servers that somebody else is about to delete. */
 import { createHash } from "node:crypto";
 import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
+import type { Member } from "../../engine/model/cloud.ts";
 import type { ControlPlaneSpec } from "../../config/schema/control-plane.ts";
 import type { DrainSettings } from "../../config/schema/drain-settings.ts";
 import type { CloudScope } from "../connection/cloud-scope.ts";
@@ -15,6 +16,8 @@ export interface GuardRequest extends ProcessEnvironment {
   /** For a server, `cluster` may be empty: no driver has to know its cluster. */
   readonly access: ClusterAccess;
   readonly target: GuardTarget;
+  /** A caller that already knows the target's server gives it here. The drain then asks no cloud. */
+  readonly knownServer?: Member | undefined;
   readonly settings: DrainSettings;
   /** Without this, the drain of a control-plane node is refused. */
   readonly controlPlane?: ControlPlaneSpec | undefined;

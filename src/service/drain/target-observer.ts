@@ -4,6 +4,7 @@ import { formatDuration } from "../../lib/text.ts";
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import { ConfigError, RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
+import type { Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { isRunByServer } from "../../engine/model/server-node-match.ts";
 import type { Clock, PoolDriver } from "../../engine/ports.ts";
@@ -38,22 +39,21 @@ export class GuardTargetObserver {
     this.#signal = signal ? AbortSignal.any([connections.signal, signal]) : connections.signal;
   }
 
-  async drainSource(): Promise<DrainSource> {
+  drainSource(): DrainSource {
     const { target } = this.#request;
     const name = guardNameOf(this.#request);
     if (target.kind === "group") return { name, group: target.name };
-    const cloud = await this.#connections.driver();
-    return { name, server: { id: target.id, read: () => cloud.readServer(target.id) } };
+    return { name, server: { id: target.id, read: () => this.#readServer(target.id) } };
   }
 
   /** Returns undefined if the target does not exist. */
   async servers(cluster: Cluster | undefined, nodes: readonly Node[]): Promise<TargetServers | undefined> {
     const { target } = this.#request;
-    const cloud = await this.#connections.driver();
     if (target.kind === "server") {
-      const member = await cloud.readServer(target.id);
+      const member = await this.#readServer(target.id);
       return member && { size: 1, members: [member] };
     }
+    const cloud = await this.#connections.driver();
     this.#driver ??= cluster && (await cloud.openCluster(cluster));
     return (await this.#driver?.observe(nodes))?.groups.get(target.name);
   }
@@ -131,5 +131,9 @@ export class GuardTargetObserver {
       await sleep(this.#clock, pollDelayMs(POLL_LIMITS, waitedMs), this.#signal);
       this.#signal.throwIfAborted();
     }
+  }
+
+  async #readServer(id: string): Promise<Member | undefined> {
+    return this.#request.knownServer ?? (await this.#connections.driver()).readServer(id);
   }
 }
