@@ -95,6 +95,25 @@ describe("a pool of Cluster API v1beta1", () => {
       assert.deepEqual((await generations()).map(rangeOf), [["1", "5"]]);
       assert.deepEqual(rangeOf(await rig.capi.objects.get("MachineDeployment", MD)), [undefined, undefined]);
     });
+
+    test.step("replaces no node that Cluster API has itself brought to the new image", async () => {
+      const { objects } = rig.capi;
+      const [{ metadata }] = await generations();
+      const image = addImage("by-hand");
+      const spec = { template: { spec: { image: { id: image }, flavor: "m1.xlarge" } } };
+      await rig.sandbox.cluster.api.delete("PodDisruptionBudget", { namespace: "default", name: "web" });
+      await rig.sandbox.cluster.api.delete("Deployment", { namespace: "default", name: "web" });
+      await objects.create("OpenStackMachineTemplate", { metadata: { name: "by-hand" }, spec });
+      await objects.patch("MachineDeployment", metadata.name, {
+        spec: { template: { spec: { infrastructureRef: { name: "by-hand" } } } },
+      });
+      await until("Cluster API's own rollout", async () => {
+        const phases = (await objects.list("Machine")).map(({ status }) => status?.phase);
+        return phases.join() === "Running,Running,Running" && rig.workers().every(({ imageId }) => imageId === image);
+      });
+      assertUntouched((await apply(workers(image, { flavor: "m1.xlarge" }))).record);
+      await rig.assertSettled("workers", image, 2);
+    });
   });
 
   describe("on another provider, beside a MachineDeployment of a topology", () => {

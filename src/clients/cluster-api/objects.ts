@@ -65,6 +65,7 @@ export interface RawMachineSpec {
 
 export type RawCluster = RawResource<{
   readonly paused?: boolean;
+  readonly topology?: Fields;
   readonly controlPlaneEndpoint?: { readonly host?: string; readonly port?: number };
 }>;
 

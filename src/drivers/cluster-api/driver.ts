@@ -24,8 +24,8 @@ import { generationObjects } from "./generation.ts";
 import { OUR_VALUE } from "./marks.ts";
 import { describeCondition, isDeleting, memberIdOf, memberOf } from "./members.ts";
 import { deploymentsOf, imagePathsOf, sourceOf } from "./pools.ts";
-import type { Deployment, Machine, ObjectReader } from "./reader.ts";
-import { unavailableReason, viewOf } from "./view.ts";
+import type { ClusterObjects, Deployment, Machine, ObjectReader } from "./reader.ts";
+import { isPaused, unavailableReason, viewOf } from "./view.ts";
 
 const machinesAmong = ({ machines }: Deployment, members: readonly Member[]): Machine[] =>
   machines.filter((machine) => members.some(({ id }) => id === memberIdOf(machine)));
@@ -53,6 +53,7 @@ export class ClusterApiDriver implements ClusterDriver {
   readonly #reader: ObjectReader;
   readonly #readNode: (name: string) => Promise<Node | undefined>;
   readonly #pools = new Map<string, DriverPool>();
+  #lastRead: ClusterObjects | undefined;
 
   constructor(reader: ObjectReader, readNode: (name: string) => Promise<Node | undefined>) {
     this.#reader = reader;
@@ -65,7 +66,7 @@ export class ClusterApiDriver implements ClusterDriver {
   }
 
   async observe(nodes: readonly Node[]): Promise<CloudView> {
-    return viewOf(await this.#reader.read(), nodes, [...this.#pools.values()]);
+    return viewOf(await this.#read(), nodes, [...this.#pools.values()]);
   }
 
   async create(request: GroupRequest): Promise<void> {
@@ -168,14 +169,25 @@ export class ClusterApiDriver implements ClusterDriver {
   }
 
   async #readMachine(id: string): Promise<Machine | undefined> {
-    return (await this.#reader.readMachines()).find((machine) => memberIdOf(machine) === id);
+    return (await this.#read()).machines.find((machine) => memberIdOf(machine) === id);
+  }
+
+  /**
+   * No Machine comes or goes while its Cluster is paused. But `clusterctl move` then deletes the objects of servers
+   * that go on running, so the last reading stands.
+   */
+  async #read(): Promise<ClusterObjects> {
+    const objects = await this.#reader.read();
+    const { cluster } = objects;
+    this.#lastRead = this.#lastRead && isPaused(cluster) ? { ...this.#lastRead, cluster } : objects;
+    return this.#lastRead;
   }
 
   /** A write during a pause would take effect much later, when the nodes may no longer be drained. */
   async #readForWrite({ name }: Group): Promise<Deployment | undefined> {
     const { cluster, deployments } = await this.#reader.read();
     const deployment = deployments.find(({ group }) => group === name);
-    if (deployment) throwIfUnavailable(unavailableReason(cluster, [deployment]));
+    throwIfUnavailable(unavailableReason(cluster, deployment ? [deployment] : []));
     return deployment;
   }
 
@@ -184,7 +196,11 @@ export class ClusterApiDriver implements ClusterDriver {
    * leave. The annotations come after the deletion, so that no kill leaves them on a Machine that stays.
    */
   #skipDrain(machines: readonly Machine[]): Promise<void> {
-    return this.#annotate(machines, [SKIP_DRAIN_ANNOTATION, SKIP_DETACH_ANNOTATION]);
+    // A Machine that somebody else had deleted before was never checked, so Cluster API has to finish its drain.
+    return this.#annotate(
+      machines.filter((machine) => !isDeleting(machine)),
+      [SKIP_DRAIN_ANNOTATION, SKIP_DETACH_ANNOTATION],
+    );
   }
 
   async #annotate(machines: readonly Machine[], keys: readonly string[]): Promise<void> {

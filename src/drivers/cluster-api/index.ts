@@ -4,7 +4,7 @@ import { clusterApiClusterOf } from "../../engine/model/well-known.ts";
 import type { DriverPlugin } from "../plugin.ts";
 import { CLUSTER_SETTING, DRIVER_NAME, VERSION_SETTING } from "./marks.ts";
 import { clusterApiSchema, configErrors } from "./schema.ts";
-import { buildTemplate, configOf, fieldsOf } from "./template.ts";
+import { buildTemplate, configOf, fieldsOf, templateWithImage } from "./template.ts";
 
 const keys = {
   clusterApi: clusterApiSchema.optional().meta({
@@ -34,6 +34,7 @@ export const clusterApiPlugin: DriverPlugin<typeof keys> = {
       const actual = settings.labels[VERSION_SETTING];
       return [{ path: VERSION_KEY, actual, wanted: fieldsOf(template).version ?? actual }];
     },
+    withImage: templateWithImage,
     kubeletVersions: (template) => [{ path: VERSION_KEY, version: fieldsOf(template).version }],
   },
   buildTemplate,

@@ -3,7 +3,7 @@
  * fields are those of https://github.com/kubernetes-sigs/cluster-api-provider-openstack/tree/main/api
  */
 import { z } from "zod";
-import type { Fields } from "../../clients/cluster-api/objects.ts";
+import type { Fields, RawResource } from "../../clients/cluster-api/objects.ts";
 import { isUuid } from "../../config/schema/values.ts";
 
 const TEMPLATE_PREFIX = "spec.template.spec.";
@@ -54,10 +54,16 @@ export function withFlavor(kind: string, spec: Fields, flavor: string): Fields {
   return { ...spec, flavor: undefined, flavorID: undefined, [isUuid(flavor) ? "flavorID" : "flavor"]: flavor };
 }
 
-const openStackStatus = z.object({
-  instanceState: z.string().optional(),
-  resolved: z.object({ imageID: z.string().optional() }).optional(),
+const conditionsSchema = z.object({
+  conditions: z.array(z.object({ type: z.string(), reason: z.string().optional(), message: z.string().optional() })),
 });
 
-export const openStackStatusOf = (kind: string, status: unknown): z.output<typeof openStackStatus> =>
-  (isOpenStack(kind) ? openStackStatus.safeParse(status).data : undefined) ?? {};
+/** The state of an OpenStackMachine's server shows only in the reason of this condition. */
+export function instanceConditionOf(machine: RawResource | undefined): {
+  reason?: string | undefined;
+  message?: string | undefined;
+} {
+  const conditions =
+    machine && isOpenStack(machine.kind) ? conditionsSchema.safeParse(machine.status).data?.conditions : [];
+  return conditions?.find(({ type }) => type === "InstanceReady") ?? {};
+}

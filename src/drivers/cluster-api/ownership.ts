@@ -15,13 +15,14 @@ const OWNERS: readonly (readonly [key: RegExp, owner: string])[] = [
   [/^meta\.helm\.sh\/release-name$/, "a Helm release"],
 ];
 
-const MANAGED_BY_LABEL = "app.kubernetes.io/managed-by";
+/** Before 3.0, Argo CD marks what it writes with the second alone. */
+const OWNER_LABELS = ["app.kubernetes.io/managed-by", "app.kubernetes.io/instance"];
 
 /** A copy with these would be pruned by their program, or be taken for part of the topology. */
 export const isOwnersKey = (key: string): boolean =>
   key.startsWith(TOPOLOGY_DOMAIN) ||
   /^([^/]+\.)?(fluxcd\.io|argoproj\.io|helm\.sh|pulumi\.com|kapp\.k14s\.io)\//.test(key) ||
-  /^app\.kubernetes\.io\/(managed-by|instance)$/.test(key);
+  OWNER_LABELS.includes(key);
 
 export function ownerOf({ metadata }: RawMachineDeployment): string | undefined {
   const { labels = {}, annotations = {}, ownerReferences = [] } = metadata;
@@ -31,7 +32,7 @@ export function ownerOf({ metadata }: RawMachineDeployment): string | undefined 
   return (
     OWNERS.find(([pattern]) => keys.some((key) => pattern.test(key)))?.[1] ??
     (other && `${other.kind} ${other.name}`) ??
-    labels[MANAGED_BY_LABEL]
+    OWNER_LABELS.flatMap((key) => (labels[key] ? `${labels[key]}, by its label ${key}` : [])).at(0)
   );
 }
 

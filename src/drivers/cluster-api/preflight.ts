@@ -1,14 +1,16 @@
 /** Finds what rules out a change to a pool, before anything changes. */
-import { CONTROL_PLANE_LABEL } from "../../clients/cluster-api/objects.ts";
 import { isShutDown } from "../../engine/model/well-known.ts";
 import { ConfigError, type FieldError, type Problem } from "../../lib/errors.ts";
 import type { PoolChange, PreparedPool } from "../plugin.ts";
-import { flavorIn, isOpenStack, textAt } from "./infrastructure.ts";
+import { flavorIn, imageIn, isOpenStack, textAt } from "./infrastructure.ts";
+import { hasLostNode, isDeleting } from "./members.ts";
 import { describeOwned, ownerOf } from "./ownership.ts";
 import { deploymentsOf, sourceOf } from "./pools.ts";
 import { type ClusterObjects, type Deployment, templateReferencesOf } from "./reader.ts";
-import { isKubeadm } from "./registration.ts";
 import { settingsOf } from "./schema.ts";
+import { versionConflict } from "./version-checks.ts";
+
+const versionOf = ({ raw }: Deployment): string | undefined => raw.spec.template.spec.version;
 
 function missingSourceError({ spec }: PoolChange, { deployments }: ClusterObjects): FieldError {
   const { copyOf } = settingsOf(spec);
@@ -23,27 +25,31 @@ function missingSourceError({ spec }: PoolChange, { deployments }: ClusterObject
 }
 
 /** A pool that has emptied a MachineDeployment no longer cares who writes it. */
-function ownershipErrors({ pool }: PoolChange, { deployments }: ClusterObjects): FieldError[] {
+function ownershipErrors({ pool }: PoolChange, { deployments }: ClusterObjects, booting: Deployment): FieldError[] {
   return deploymentsOf(pool, deployments).flatMap(({ raw, group }) => {
     const owner = ownerOf(raw);
-    const isLeftBehind = raw.spec.replicas === 0 && pool.journal !== undefined && pool.journal.settled?.group !== group;
+    const isLeftBehind = raw.spec.replicas === 0 && group !== booting.group;
     if (owner === undefined || isLeftBehind) return [];
     const message = `MachineDeployment ${raw.metadata.name} ${describeOwned(group, owner)}`;
     return { path: "adopt", message, reason: "OwnershipConflict" };
   });
 }
 
-function imagePathErrors({ spec }: PoolChange, { infrastructure }: Deployment): FieldError[] {
+function imagePathErrors({ spec }: PoolChange, { infrastructure, group }: Deployment): FieldError[] {
   if (!infrastructure) return [];
   const { imagePath } = settingsOf(spec);
   const { kind, metadata } = infrastructure;
   const path = "clusterApi.imagePath";
+  const own = infrastructure.spec.template.spec ?? {};
   if (imagePath === undefined) {
-    const message = `is missing. Give the field of ${kind} ${metadata.name} that names its image, such as spec.template.spec.ami.id.`;
-    return isOpenStack(kind) ? [] : [{ path, message }];
+    // A copy replaces OpenStack's image in any form, but an adoption has to compare it with the config's.
+    if (isOpenStack(kind) && (group !== spec.adopt || imageIn(kind, own, []) !== undefined)) return [];
+    const example = `spec.template.spec.${isOpenStack(kind) ? "image.imageRef.name" : "ami.id"}`;
+    const message = `is missing. Give the field of ${kind} ${metadata.name} that names its image, such as ${example}.`;
+    return [{ path, message }];
   }
   const message = `is ${imagePath}, but ${kind} ${metadata.name} has no text there. Give the field that names its image.`;
-  return textAt(infrastructure.spec.template.spec ?? {}, imagePath) === undefined ? [{ path, message }] : [];
+  return textAt(own, imagePath) === undefined ? [{ path, message }] : [];
 }
 
 const flavorOf = ({ infrastructure }: Deployment): string =>
@@ -81,41 +87,28 @@ function missingTemplateErrors({ raw, infrastructure, bootstrap }: Deployment): 
     }));
 }
 
-const minorOf = (version: string): string => version.split(".", 2).join(".");
-
-/**
- * Returns the control plane's version if Cluster API would make no Machine of this one, as kubeadm joins only its own
- * minor version: https://cluster-api.sigs.k8s.io/tasks/experimental-features/machineset-preflight-checks
- */
-function conflictingVersion(
-  version: string | undefined,
-  source: Deployment,
-  objects: ClusterObjects,
-): string | undefined {
-  const skipped = source.raw.metadata.annotations?.["machineset.cluster.x-k8s.io/skip-preflight-checks"] ?? "";
-  if (version === undefined || !isKubeadm(source.bootstrap) || /\b(All|KubeadmVersionSkew)\b/.test(skipped))
-    return undefined;
-  const versions = objects.machines.flatMap(({ raw }) =>
-    raw.metadata.labels?.[CONTROL_PLANE_LABEL] === undefined ? [] : (raw.spec.version ?? []),
-  );
-  return versions.some((other) => minorOf(other) === minorOf(version)) ? undefined : versions[0];
+function versionErrors({ spec }: PoolChange, booting: Deployment, objects: ClusterObjects): FieldError[] {
+  const conflict = versionConflict(settingsOf(spec).version ?? versionOf(booting), booting, objects);
+  if (conflict === undefined) return [];
+  const message = `${conflict}. Give the control plane's version, and an image that has it.`;
+  return [{ path: "clusterApi.version", message, reason: "KubeletVersionSkew" }];
 }
 
-function versionFindings(
-  { spec }: PoolChange,
-  source: Deployment,
-  objects: ClusterObjects,
-): Omit<PreparedPool, "pool" | "warnings"> {
-  const present = source.raw.spec.template.spec.version;
-  const wanted = settingsOf(spec).version ?? present;
-  const [forward, back] = [wanted, present].map((version) => conflictingVersion(version, source, objects));
-  const describe = (version = "", controlPlane = ""): string =>
-    `Cluster API makes no Machine of ${version} for a control plane of ${controlPlane}`;
-  const message = `${describe(wanted, forward)}. Give the control plane's version, and an image that has it.`;
-  return {
-    bootErrors: forward ? [{ path: "clusterApi.version", message, reason: "KubeletVersionSkew" }] : [],
-    rollbackBlockedReason: back && describe(present, back),
-  };
+/** Nothing would ever show that such a Machine's server is gone, so a rollout could only time out on it. */
+function lostNodeErrors({ pool }: PoolChange, { deployments }: ClusterObjects): FieldError[] {
+  return deploymentsOf(pool, deployments)
+    .flatMap(({ machines }) => machines.filter(hasLostNode))
+    .map(({ raw: { metadata } }) => ({
+      path: "",
+      reason: "NodeNotRegistered",
+      message: `the Node of Machine ${metadata.name} has been deleted. Restart its kubelet, or delete the Machine.`,
+    }));
+}
+
+/** A return to an earlier config grows that config's MachineDeployment again, if it is still there. */
+function reusedDeployment({ pool, template }: PoolChange, { deployments }: ClusterObjects): Deployment | undefined {
+  const generations = pool.journal?.generations.filter(({ hash }) => hash === template.hash) ?? [];
+  return deployments.find((each) => !isDeleting(each) && generations.some(({ group }) => group === each.group));
 }
 
 function flavorWarnings({ spec }: PoolChange, source: Deployment): Problem[] {
@@ -128,13 +121,19 @@ function flavorWarnings({ spec }: PoolChange, source: Deployment): Problem[] {
 export function preparePool(change: PoolChange, objects: ClusterObjects): PreparedPool {
   const source = sourceOf(change.pool, objects.deployments);
   if (!source) throw new ConfigError([missingSourceError(change, objects)]);
+  const booting = reusedDeployment(change, objects) ?? source;
   const errors = [
-    ...ownershipErrors(change, objects),
-    ...missingTemplateErrors(source),
+    ...ownershipErrors(change, objects, booting),
+    ...missingTemplateErrors(booting),
     ...imagePathErrors(change, source),
     ...flavorErrors(change, source),
     ...unreachableErrors(change),
   ];
   if (errors.length > 0) throw new ConfigError(errors);
-  return { pool: change.pool, warnings: flavorWarnings(change, source), ...versionFindings(change, source, objects) };
+  return {
+    pool: change.pool,
+    warnings: flavorWarnings(change, source),
+    bootErrors: [...versionErrors(change, booting, objects), ...lostNodeErrors(change, objects)],
+    rollbackBlockedReason: versionConflict(versionOf(source), source, objects),
+  };
 }

@@ -77,7 +77,7 @@ export class ObjectReader {
     const { namespace, name } = this.cluster;
     const [deployments, machines] = await Promise.all([
       this.list<RawMachineDeployment>(MACHINE_DEPLOYMENT),
-      this.readMachines(),
+      this.#readMachines(),
     ]);
     // The Cluster is read last. If it has been moved away, the lists are empty although every server still runs.
     const cluster = await this.client.object<RawCluster>(CLUSTER, namespace, name).read();
@@ -96,7 +96,7 @@ export class ObjectReader {
     return { cluster, machines, deployments: await Promise.all(completed) };
   }
 
-  async readMachines(): Promise<Machine[]> {
+  async #readMachines(): Promise<Machine[]> {
     const machines = await this.list<RawMachine>(MACHINE);
     const references = machines.filter(deploymentNameOf).map(({ spec }) => spec.infrastructureRef);
     const lists = await Promise.all(distinctKinds(references).map((kind) => this.list<RawResource>(kind)));

@@ -19,15 +19,26 @@ export const shortHash = (text: string): string => createHash("sha256").update(t
 export const flavorNamed = (name = ""): Flavor => ({ id: name, name, vcpus: 0, ramMiB: 0 });
 
 /** The hash goes into group names, so a change to it for an existing config rolls every pool. */
+const hashOf = (imageId: string, flavor: Flavor, version: string | undefined): string =>
+  shortHash(JSON.stringify([imageId, flavor.name, version ?? null]));
+
 export function buildTemplate(spec: BasePoolSpec, imageId: string, flavor: Flavor): Template {
   const { version, imagePath } = settingsOf(spec);
-  const hash = shortHash(JSON.stringify([imageId, flavor.name, version ?? null]));
+  const hash = hashOf(imageId, flavor, version);
   return {
     ...baseTemplate(spec, { hash, imageId, flavor }),
     ...(version && { version }),
     ...(imagePath && { imagePath }),
   };
 }
+
+/** An operator may have had Cluster API itself roll a generation to another image. */
+export const templateWithImage = (template: Template, imageId: string): Template => ({
+  ...template,
+  imageId,
+  image: imageId,
+  hash: hashOf(imageId, template.flavor, fieldsOf(template).version),
+});
 
 export const configOf = (template: Template): Record<string, unknown> => ({
   ...(template.flavor.name && { flavor: template.flavor.name }),

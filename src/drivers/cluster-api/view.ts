@@ -20,7 +20,7 @@ export const isCopiedToNode = (key: string): boolean =>
     key,
   );
 
-const isPaused = ({ metadata, spec }: RawCluster | RawMachineDeployment): boolean =>
+export const isPaused = ({ metadata, spec }: RawCluster | RawMachineDeployment): boolean =>
   spec.paused === true || metadata.annotations?.[PAUSED_ANNOTATION] !== undefined;
 
 function clusterUnavailableReason(cluster: RawCluster): string | undefined {

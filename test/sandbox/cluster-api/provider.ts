@@ -123,15 +123,7 @@ export class Provider {
   /** Like the real provider, this stops looking at a server once it is active. */
   async #report(own: Resource, server: Server): Promise<void> {
     const { kind, metadata, spec, status } = own;
-    const details =
-      kind === "RackMachine"
-        ? {}
-        : {
-            instanceID: server.id,
-            instanceState: server.status,
-            resolved: { imageID: server.imageId, flavorID: server.flavor.id },
-          };
-    if (server.status === "ERROR") return this.#setReady(own, "InstanceStateError", server.fault ?? "", details);
+    if (server.status === "ERROR") return this.#setReady(own, "InstanceStateError", server.fault ?? "");
     if (server.status !== "ACTIVE" || status?.addresses) return;
     if (!spec?.providerID) {
       await this.#objects.patch(kind, metadata.name, {
@@ -139,7 +131,6 @@ export class Provider {
       });
     }
     await this.#setReady(own, "Ready", "", {
-      ...details,
       ...(this.#objects.version === "v1beta2" ? { initialization: { provisioned: true } } : { ready: true }),
       addresses: [{ type: "InternalIP", address: server.address }],
     });
@@ -147,8 +138,9 @@ export class Provider {
 
   async #setReady({ kind, metadata, status }: Resource, reason: string, message: string, more = {}): Promise<void> {
     if (status?.conditions?.[0]?.reason === reason) return;
-    const ready = { type: "Ready", status: reason === "Ready" ? "True" : "False", reason, message };
-    const conditions = [{ ...ready, lastTransitionTime: new Date().toISOString() }];
+    const ready = { status: reason === "Ready" ? "True" : "False", reason, message };
+    const types = kind === "OpenStackMachine" ? ["Ready", "InstanceReady"] : ["Ready"];
+    const conditions = types.map((type) => ({ ...ready, type, lastTransitionTime: new Date().toISOString() }));
     await this.#objects.patchStatus(kind, metadata.name, { ...more, conditions });
   }
 }

@@ -6,7 +6,7 @@ import { preparePool } from "../../../../src/drivers/cluster-api/preflight.ts";
 import { viewOf } from "../../../../src/drivers/cluster-api/view.ts";
 import { drivers } from "../../../../src/drivers/index.ts";
 import { node } from "../../../support/objects.ts";
-import { deployment, IMAGE, machine, objects, resource } from "./support.ts";
+import { deployment, IMAGE, infrastructure, machine, objects, resource } from "./support.ts";
 
 const CONFIG = { image: IMAGE, flavor: "m1.large", size: 2, adopt: "md-0", clusterApi: {} };
 const MARK = "cluster.x-k8s.io/delete-machine";
@@ -70,6 +70,42 @@ describe("the preflight of a Cluster API pool", () => {
     assert.match(rollbackBlockedReason, /no Machine of v1\.34\.3/);
   });
 
+  it("wants the control plane's exact version in a cluster with a topology, unless that check is skipped", () => {
+    const master = machine("master", {
+      metadata: { labels: { "cluster.x-k8s.io/control-plane": "" } },
+      spec: { version: "v1.34.4" },
+    });
+    const annotations = { "machineset.cluster.x-k8s.io/skip-preflight-checks": "ControlPlaneVersionSkew" };
+    const count = (cluster, metadata) =>
+      prepare({}, objects([deployment({ metadata })], { cluster, machines: [master] })).bootErrors.length;
+    assert.deepEqual([count({}), count({ topology: {} }), count({ topology: {} }, { annotations })], [0, 1, 0]);
+  });
+
+  it("checks the earlier generation that a return to its image would grow", () => {
+    const generations = [
+      { group: "md-0", hash: "old" },
+      { group: "newer", hash: "new" },
+    ];
+    const journal = { generations, settled: { group: "newer" } };
+    const found = objects([deployment({ infrastructure: undefined }), deployment({ name: "newer" })]);
+    const rollTo = (hash) => prepare({}, found, { pool: { ...poolOf(), journal }, template: { hash } });
+    assert.deepEqual(rollTo("third").bootErrors, []);
+    assert.throws(() => rollTo("old"), /md-0 names OpenStackMachineTemplate md-0, which does not exist/);
+  });
+
+  it("starts no rollout beside a Machine whose Node was deleted", () => {
+    const lost = machine("a", { status: { conditions: [{ type: "NodeHealthy", reason: "NodeDeleted" }] } });
+    assert.match(prepare({}, objects([deployment({ machines: [lost] })])).bootErrors[0].message, /delete the Machine/);
+  });
+
+  it("adopts no MachineDeployment whose image it cannot read", () => {
+    const found = objects([
+      deployment({ infrastructure: infrastructure({ image: { imageRef: { name: "a" } }, flavor: "m1.large" }) }),
+    ]);
+    assert.throws(() => prepare({}, found), /imagePath: is missing.*image\.imageRef\.name/);
+    assert.deepEqual(prepare({ adopt: undefined, clusterApi: { copyOf: "md-0" } }, found).bootErrors, []);
+  });
+
   it("does not replace a node that is unreachable, unless its server is known to be off", () => {
     const replacing = (taints) => ({
       replacing: ["a"],
@@ -84,11 +120,12 @@ describe("the preflight of a Cluster API pool", () => {
 
   const cluster = { apiVersion: "cluster.x-k8s.io/v1beta2", kind: "Cluster", name: "prod" };
   const owners = [
-    [undefined, { ownerReferences: [cluster], labels: { "app.kubernetes.io/instance": "mine" } }],
+    [undefined, { ownerReferences: [cluster], labels: { team: "shop" } }],
+    ["clusters, by its label app.kubernetes.io/instance", { labels: { "app.kubernetes.io/instance": "clusters" } }],
     ["Flux", { labels: { "kustomize.toolkit.fluxcd.io/name": "clusters" } }],
     ["Argo CD", { annotations: { "argocd.argoproj.io/tracking-id": "clusters" } }],
     ["a Helm release", { annotations: { "meta.helm.sh/release-name": "prod" } }],
-    ["pulumi", { labels: { "app.kubernetes.io/managed-by": "pulumi" } }],
+    ["pulumi, by its label app.kubernetes.io/managed-by", { labels: { "app.kubernetes.io/managed-by": "pulumi" } }],
     ["Cluster prod", { ownerReferences: [cluster, { ...cluster, apiVersion: "provisioning.cattle.io/v1" }] }],
   ];
   for (const [owner, metadata] of owners) {
@@ -109,12 +146,28 @@ describe("a MachineDeployment as a group", () => {
     assert.equal(statusReason, "Machine a has no server (InfrastructureReady: no image named x)");
   });
 
+  const server = (reason) => ({
+    ...resource("OpenStackMachine", "a", { image: { id: "booted" } }),
+    status: { conditions: [{ type: "InstanceReady", reason, message: "No valid host" }] },
+  });
+
   it("takes the image from each server's own object, whatever the template says", () => {
-    const own = {
-      ...resource("OpenStackMachine", "a", { image: { imageRef: { name: "x" } } }),
-      status: { resolved: { imageID: "booted" } },
-    };
-    assert.equal(groupOf([machine("a", { own })]).members[0].imageId, "booted");
+    assert.equal(groupOf([machine("a", { own: server("Ready") })]).members[0].imageId, "booted");
+  });
+
+  it("knows of a server that has failed or was deleted from its provider", () => {
+    const [failed] = groupOf([machine("a", { ...pending, own: server("InstanceStateError") })]).members;
+    assert.deepEqual([failed.status, failed.fault], ["failed", "No valid host"]);
+    assert.equal(groupOf([machine("a", { own: server("InstanceDeleted") })]).members[0].status, "off");
+  });
+
+  it("keeps its servers while clusterctl moves them away", async () => {
+    const readings = [objects([deployment({ machines: [machine("a")] })]), objects([], { cluster: { paused: true } })];
+    const driver = new ClusterApiDriver({ read: async () => readings.shift() }, async () => undefined);
+    await driver.observe([]);
+    const { serverIds, unavailable } = await driver.observe([]);
+    assert.deepEqual([...serverIds], ["a"]);
+    assert.match(unavailable, /is paused/);
   });
 
   it("calls a server off only on the cloud controller's word", () => {
@@ -147,7 +200,7 @@ describe("a MachineDeployment as a group", () => {
 });
 
 describe("the removal of a chosen Machine", () => {
-  async function removeFirst(machines, cluster = {}) {
+  async function removeFirst(machines, cluster = {}, method = "remove") {
     const found = objects([deployment({ machines })], { cluster });
     const writes = [];
     const object = (_kind, _namespace, name) => ({
@@ -158,7 +211,7 @@ describe("the removal of a chosen Machine", () => {
       async () => undefined,
     );
     const group = viewOf(found, [], []).groups.get("md-0");
-    const error = await driver.remove(group, group.members.slice(0, 1)).catch((thrown) => thrown);
+    const error = await driver[method](group, group.members.slice(0, 1)).catch((thrown) => thrown);
     return { writes, error };
   }
   const marked = (name, value) => machine(name, { metadata: { annotations: { [MARK]: value } } });
@@ -171,6 +224,18 @@ describe("the removal of a chosen Machine", () => {
       ["md-0", { replicas: 1 }],
     ]);
     assert.match(Object.keys(writes[3][1]).join(), /exclude-node-draining/);
+  });
+
+  it("lets Cluster API finish its drain of a Machine that somebody else has deleted", async () => {
+    const { writes } = await removeFirst(
+      [machine("a"), machine("b", { metadata: { deletionTimestamp: "now" } })],
+      {},
+      "empty",
+    );
+    assert.deepEqual(
+      writes.map(([name]) => name),
+      ["md-0", "a"],
+    );
   });
 
   const refusals = [
