@@ -1,7 +1,10 @@
 /** The habits of Magnum's two Cluster API drivers that a rollout has to allow for. */
 import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { promisify } from "node:util";
 import { parsePool } from "../../src/config/schema/pool.ts";
 import { connectPools } from "../../src/service/index.ts";
+import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { adoptedPool, describeDraining, sandbox, startRun } from "../support/draining.ts";
@@ -58,18 +61,21 @@ describeDraining("Magnum's helm driver", () => {
 
   it("brings a new image once a group shows that the driver boots a group's own", async () => {
     const { cloud } = sandbox;
-    const otherGroups = [{ name: "trial", size: 1, imageId: "old" }];
-    const { blue, roll, assertSafe } = await adoptedPool({ driver: "helm", otherGroups, workloads });
+    const { blue, roll, assertSafe } = await adoptedPool({ driver: "helm", workloads });
     cloud.clusterApi.helm.bootsGroupImages = true;
     assert.match(await roll().ends("refused"), /^refused: image: /);
 
-    // The groups keep their own image through this upgrade, and so differ from the control plane.
-    await sandbox.upgradeCluster("prod", cloud.addImage({ name: "upgraded" }));
+    const image = cloud.compute.inventory.resolveImage("new").id;
+    const create = ["coe", "nodegroup", "create", "prod", "trial", "--node-count", "1", "--image", image];
+    await promisify(execFile)("openstack", create, { env: { ...inheritedVariables(), ...sandbox.env } });
+    await until("the trial group", async () =>
+      (await workerGroups()).some(({ name, status }) => name === "trial" && status === "CREATE_COMPLETE"),
+    );
     await sandbox.referee.start();
     await roll().ends("done");
     assert.deepEqual(removedNodes(await assertSafe({ maxServers: 3, minReadyNodes: 2 })), blue);
     const made = (await workerGroups()).find(({ name }) => name.startsWith("workers-"));
-    assert.equal(sandbox.servers.get(made.serverIds[0]).imageId, cloud.compute.inventory.resolveImage("new").id);
+    assert.equal(sandbox.servers.get(made.serverIds[0]).imageId, image);
   });
 
   describe("where the operator has made autoscaling the default", () => {

@@ -3,6 +3,7 @@
  * gives it to the control plane and every group. See _update_helm_release in
  * https://github.com/openstack/magnum-capi-helm/blob/a8b82c24/magnum_capi_helm/driver.py
  */
+import type { GroupRecord } from "../../clients/openstack/magnum/records.ts";
 import { isUuid } from "../../config/schema/values.ts";
 import type { Group } from "../../engine/model/cloud.ts";
 import { runningImageOf } from "../../engine/model/image-drift.ts";
@@ -21,14 +22,28 @@ export function controlPlaneImageOf(groups: readonly RecordedGroup[]): string | 
   return controlPlane && imageOfServers(controlPlane);
 }
 
+export function groupsNewerThanControlPlane(
+  records: readonly Pick<GroupRecord, "name" | "created_at">[],
+  groups: readonly RecordedGroup[],
+  servers: ReadonlyMap<string, { readonly createdAt: number }>,
+): Set<string> {
+  const masters = groups.flatMap(({ controlPlane, members }) => (controlPlane ? members : []));
+  const since = Math.max(...masters.map(({ id }) => servers.get(id)?.createdAt ?? Infinity));
+  return new Set(records.flatMap(({ name, created_at }) => (Date.parse(created_at) >= since ? name : [])));
+}
+
 /**
  * The chart takes an image for each group, but no release up to 1.4.0 passes one. No API tells a driver that does from
  * one that does not, so the only proof is a group that runs its own image beside a control plane that runs the
- * template's.
+ * template's. A group that is older than the control plane's servers proves nothing, as an upgrade may be yet to reach it.
  */
-export function provesGroupImages(groups: readonly RecordedGroup[], templateImageId: string | undefined): boolean {
+export function provesGroupImages<Recorded extends RecordedGroup>(
+  groups: readonly Recorded[],
+  templateImageId: string | undefined,
+  isNewerThanControlPlane: (group: Recorded) => boolean,
+): boolean {
   if (templateImageId === undefined || controlPlaneImageOf(groups) !== templateImageId) return false;
-  return groups.some((group) => {
+  return groups.filter(isNewerThanControlPlane).some((group) => {
     const running = imageOfServers(group);
     return (
       group.status === "stable" && running !== undefined && running !== templateImageId && running === group.imageId

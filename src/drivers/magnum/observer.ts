@@ -17,7 +17,13 @@ import {
   showsAutoscalingByDefault,
 } from "./backend.ts";
 import { DriverLookups } from "./driver-lookups.ts";
-import { controlPlaneImageOf, provesGroupImages, type RecordedGroup, releaseBlocker } from "./helm-images.ts";
+import {
+  controlPlaneImageOf,
+  groupsNewerThanControlPlane,
+  provesGroupImages,
+  type RecordedGroup,
+  releaseBlocker,
+} from "./helm-images.ts";
 import { defaultSettings, MAGNUM_POOL_LABEL, reasonOf, settingsOf, statusOf } from "./group-mapping.ts";
 import { limitsOf, rangeOf, sizeOf } from "./size-limits.ts";
 import { groupOfNode } from "./membership.ts";
@@ -116,7 +122,12 @@ export class MagnumObserver {
       this.#imageId(template?.image_id),
       ...records.map((record) => this.#asGroup(record, { backend, records }, servers, stale.get(record) ?? [])),
     ]);
-    const { forcedImageId, blocker } = await this.#helmImages(reading, recorded, templateImageId);
+    const { forcedImageId, blocker } = await this.#helmImages(
+      reading,
+      recorded,
+      templateImageId,
+      groupsNewerThanControlPlane(records, recorded, servers),
+    );
     const list = recorded.map((group) => ({ ...group, imageId: forcedImageId ?? group.imageId }));
     const { quota, usageOf } = await this.#quotas.observe(reading, compute, list, servers);
     const keepsResources = await Promise.all(
@@ -233,13 +244,14 @@ export class MagnumObserver {
 
   async #helmImages(
     reading: ClusterDetails,
-    groups: readonly RecordedGroup[],
+    groups: readonly Group[],
     templateImageId: string | undefined,
+    newerGroups: ReadonlySet<string>,
   ): Promise<{ forcedImageId?: string | undefined; blocker?: FieldError | undefined }> {
     if (reading.backend.driver !== "helm") return {};
     // A template that is private to another project cannot be read, but the control plane runs its image.
     const imageId = templateImageId ?? controlPlaneImageOf(groups);
-    this.#bootsGroupImages ||= provesGroupImages(groups, imageId);
+    this.#bootsGroupImages ||= provesGroupImages(groups, imageId, ({ name }) => newerGroups.has(name));
     return {
       forcedImageId: this.#bootsGroupImages ? undefined : imageId,
       blocker: await this.#releaseBlocker(reading, groups),

@@ -2,7 +2,11 @@ import assert from "node:assert/strict";
 import { parsePool } from "../../../../src/config/schema/pool.ts";
 import { buildTemplate } from "../../../../src/drivers/index.ts";
 import { settingsOf } from "../../../../src/drivers/magnum/group-mapping.ts";
-import { provesGroupImages, releaseBlocker } from "../../../../src/drivers/magnum/helm-images.ts";
+import {
+  groupsNewerThanControlPlane,
+  provesGroupImages,
+  releaseBlocker,
+} from "../../../../src/drivers/magnum/helm-images.ts";
 import { awaitHelmUpgrade } from "../../../../src/drivers/magnum/helm-upgrade.ts";
 import { ignoredLabelChanges, nodeMetadataWarnings } from "../../../../src/drivers/magnum/ignored-settings.ts";
 import { magnumRules } from "../../../../src/drivers/magnum/rules.ts";
@@ -36,9 +40,27 @@ describe("the image that the helm driver boots", () => {
     ["a cluster whose template's name has moved", [masters("own"), group("own", ["own"])], false],
   ]) {
     it(`is ${expected ? "" : "not "}proved to be the group's by ${claim}`, () => {
-      assert.equal(provesGroupImages(groups, "template"), expected);
+      assert.equal(
+        provesGroupImages(groups, "template", () => true),
+        expected,
+      );
     });
   }
+
+  it("is not proved by a complete group that is older than the upgraded control plane", () => {
+    const groups = [masters("template"), group("own", ["own"], { name: "old" })];
+    const records = [
+      { name: "old", created_at: "2026-01-01T00:00:00+00:00" },
+      { name: "trial", created_at: "2026-03-01T00:00:00+00:00" },
+    ];
+    const servers = new Map([[groups[0].members[0].id, { createdAt: Date.parse("2026-02-01") }]]);
+    const newer = groupsNewerThanControlPlane(records, groups, servers);
+    assert.deepEqual([...newer], ["trial"]);
+    assert.equal(
+      provesGroupImages(groups, "template", ({ name }) => newer.has(name)),
+      false,
+    );
+  });
 
   for (const [claim, reference, found, groups, reason] of [
     ["is deleted", STACK_ID, { id: undefined }, [masters("a")], "ImageOrFlavorUnavailable"],
