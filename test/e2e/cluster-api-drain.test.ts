@@ -7,6 +7,7 @@ import { runAgent } from "../../src/agent/controller/index.ts";
 import { parseInstallation } from "../../src/agent/install/installation.ts";
 import { agentManifests } from "../../src/agent/install/manifests.ts";
 import { violations } from "../sandbox/referee/index.ts";
+import { createHealthCheck } from "../sandbox/cluster-api/manifests.ts";
 import { until } from "../sandbox/until.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { useClusterApiRig } from "../support/cluster-api.ts";
@@ -182,19 +183,15 @@ describe("the agent beside Cluster API v1beta2", () => {
     await untilNoRecordIsLeft();
   });
 
-  test.step("holds a Machine for its data, and meanwhile lets a dead one go", async () => {
+  test.step("holds a Machine for its data, and meanwhile lets a health check replace a dead one", async () => {
     await untilReplaced();
     await rig.sandbox.deploy(deployment("files", { hostPaths: [{ path: "/srv/files" }] }));
     const [{ spec }] = await api().list("Pod", { namespace: "default", labelSelector: "app=files" });
     const dead = rig.workers().find(({ node }) => node !== spec.nodeName);
     await rig.capi.objects.delete("Machine", spec.nodeName);
     await logged(/is not drained.*\/srv\/files.* LocalData/s);
+    await createHealthCheck(rig.capi.objects, WORKERS, 1);
     rig.sandbox.servers.cutOff(dead.id);
-    const isSilent = ({ type, status }) => type === "Ready" && status === "Unknown";
-    await until("its Node to be lost", async () =>
-      (await api().get("Node", { name: dead.node })).status.conditions.some(isSilent),
-    );
-    await rig.capi.objects.delete("Machine", dead.node);
     await logged(new RegExp(`Removed the hook of Machine ${dead.node}: .* NodeUnreachable`));
     await untilGone(dead.node);
     assert.ok((await hooked()).some(({ metadata }) => metadata.name === spec.nodeName));

@@ -8,7 +8,7 @@ import type { ClusterState } from "./cluster-machines.ts";
 import type { Machine } from "./machine.ts";
 
 /**
- * A node that falls silent after its Machine was deleted may only be restarting. Pods tolerate that for the same time:
+ * A silent node may only be restarting, unless a health check has given it up. Pods tolerate that for the same time:
  * https://github.com/kubernetes/kubernetes/blob/master/plugin/pkg/admission/defaulttolerationseconds/admission.go
  */
 const UNREACHABLE_GRACE_MS = 5 * 60_000;
@@ -32,6 +32,8 @@ export type ServerNode = Node & { readonly serverId: string };
 /** Only a Machine that waits at the hook needs more than its own fields. */
 export interface ObservedMachine extends Machine {
   readonly node?: ServerNode | undefined;
+  /** This pool has drained the node, and asked for its server to go. */
+  readonly removingPool?: string | undefined;
   readonly unreachableSince?: number | undefined;
   readonly drain?: Readonly<Pick<DrainStatus, "state" | "failureReasons" | "retryAt">> | undefined;
 }
@@ -56,9 +58,9 @@ const giveUp = (warning: Reason, cause: string): Step => ({ kind: "removeHook", 
 
 /** Returns the step for a Machine whose node no drain can empty. */
 function stepIfDead(machine: ObservedMachine, node: Node, now: number): Step | undefined {
-  const { deletedAt = now, unreachableSince = now, drain } = machine;
+  const { hasFailedHealthCheck, unreachableSince = now, drain } = machine;
   if (isShutDown(node)) return giveUp("NodeUnreachable", `the server of node ${node.name} is off`);
-  if (node.unreachable && (unreachableSince <= deletedAt || now - unreachableSince >= UNREACHABLE_GRACE_MS))
+  if (node.unreachable && (hasFailedHealthCheck || now - unreachableSince >= UNREACHABLE_GRACE_MS))
     return giveUp("NodeUnreachable", `node ${node.name} is unreachable`);
   // A kubelet that reports a fault may still stop its pods, so such a node gets one drain.
   const isStuck = drain?.state === "failed" && drain.failureReasons.every((reason) => POD_REASONS.includes(reason));
@@ -68,10 +70,11 @@ function stepIfDead(machine: ObservedMachine, node: Node, now: number): Step | u
 }
 
 function stepOfHeld(machine: ObservedMachine, { cluster, now }: Observation): Step {
-  const { node, drain, otherHooks } = machine;
+  const { node, drain, otherHooks, removingPool } = machine;
   if (!node) return { kind: "removeHook", cause: "it has no Node" };
   // A release would take effect only after the pause, when the node may have pods again or be back from the dead.
   if (cluster.isPaused || machine.isPaused) return wait("Paused", "Cluster API to be resumed");
+  if (removingPool !== undefined) return { kind: "removeHook", cause: `pool ${removingPool} has drained it` };
   // Somebody may have uncordoned the node since its drain.
   if (drain?.state === "done" && (node.cordoned || !node.ready)) return { kind: "releaseDrained" };
   const dead = stepIfDead(machine, node, now);

@@ -34,7 +34,7 @@ export async function watchClusterApi(request: ClusterApiRequest): Promise<void>
   const { clock } = adapters;
   const connections = new Connections(adapters, request, signal);
   try {
-    const { cluster, api } = await connections.kubernetes();
+    const { cluster, journal, api } = await connections.kubernetes();
     const machines = new ClusterMachines(await connections.client(connectManagementCluster), settings.cluster);
     await machines.check(await cluster.listNodes());
     const poller = new Poller("Cluster API", clock);
@@ -44,6 +44,7 @@ export async function watchClusterApi(request: ClusterApiRequest): Promise<void>
       clock,
       machines,
       cluster,
+      journal,
       readReadyChange: (node) => readReadyChange(api, node),
       ledger: machineLedger(api),
       drains: new DrainManager(request, { guards, clock, onEnd: poller.wakeUp, wayOut: WAY_OUT }),

@@ -27,9 +27,10 @@ export interface Machine {
   readonly skipsDrain: boolean;
   readonly isPaused: boolean;
   readonly isControlPlane: boolean;
+  readonly hasFailedHealthCheck: boolean;
 }
 
-export function machineOf({ metadata, spec }: RawMachine): Machine {
+export function machineOf({ metadata, spec, status: { conditions = [] } = {} }: RawMachine): Machine {
   const { name, uid, deletionTimestamp, labels = {}, annotations = {} } = metadata;
   return {
     name,
@@ -41,6 +42,7 @@ export function machineOf({ metadata, spec }: RawMachine): Machine {
     skipsDrain: SKIP_DRAIN_ANNOTATION in annotations,
     isPaused: PAUSED_ANNOTATION in annotations,
     isControlPlane: CONTROL_PLANE_LABEL in labels,
+    hasFailedHealthCheck: conditions.some(({ type, status }) => type === "HealthCheckSucceeded" && status === "False"),
   };
 }
 

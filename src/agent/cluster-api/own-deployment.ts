@@ -9,12 +9,16 @@ import { AGENT_NAME, DRAINS_FOR_ANNOTATION } from "../install/pod.ts";
 /** The event of the Deployment's deletion is sent before the pod is told to stop, but may arrive after that. */
 const EVENT_DELAY_MS = 2000;
 
+/** A Cluster may be named with its namespace or without. */
+const isSameCluster = (a: string | undefined, b: string): boolean =>
+  a !== undefined && (a === b || a.endsWith(`/${b}`) || b.endsWith(`/${a}`));
+
 /** Whether this Deployment will go on running an agent that drains for the cluster. */
 export const keepsDraining = (deployment: RawDeployment | undefined, cluster: string): boolean =>
   deployment !== undefined &&
   deployment.metadata.deletionTimestamp === undefined &&
   deployment.spec?.replicas !== 0 &&
-  deployment.spec?.template.metadata?.annotations?.[DRAINS_FOR_ANNOTATION] === cluster;
+  isSameCluster(deployment.spec?.template.metadata?.annotations?.[DRAINS_FOR_ANNOTATION], cluster);
 
 /**
  * `kubectl delete` removes the service account and its roles before the Deployment, so the stopping pod can read

@@ -1,11 +1,12 @@
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Node, Taint } from "../../engine/model/cluster.ts";
-import type { Clock, ClusterPort } from "../../engine/ports.ts";
+import type { Clock, ClusterPort, JournalPort } from "../../engine/ports.ts";
 import { type Problem, problemOf } from "../../lib/errors.ts";
 import type { DrainManager } from "../drains/drain-manager.ts";
 import type { NodeLedger } from "../drains/node-ledger.ts";
 import type { PollResult } from "../drains/polling.ts";
+import { poolRemoving } from "../drains/pool-removals.ts";
 import type { ClusterMachines } from "./cluster-machines.ts";
 import { decide, type ObservedMachine, type ServerNode, type Step } from "./decide.ts";
 import type { DrainedMachine } from "./ledger.ts";
@@ -31,6 +32,7 @@ export interface MachineWatcherDependencies {
   readonly clock: Pick<Clock, "now">;
   readonly machines: Pick<ClusterMachines, "readCluster" | "list" | "addHook" | "removeHook" | "releaseDrained">;
   readonly cluster: Pick<ClusterPort, "listNodes" | "patchNode">;
+  readonly journal: Pick<JournalPort, "readAll">;
   /** Returns when the node's Ready condition last changed. */
   readonly readReadyChange: (node: string) => Promise<number | undefined>;
   readonly ledger: Pick<NodeLedger<DrainedMachine>, "read" | "put" | "remove">;
@@ -75,8 +77,10 @@ export class MachineWatcher {
     const listed = await source.list();
     // The Cluster is read last. If it has been moved away, the list is empty although every server still runs.
     const cluster = await source.readCluster();
-    const nodes = listed.some(isHeld) ? await this.#deps.cluster.listNodes() : [];
-    const machines = await Promise.all(listed.map((machine) => this.#observe(machine, nodes)));
+    const [nodes, journals] = listed.some(isHeld)
+      ? await Promise.all([this.#deps.cluster.listNodes(), this.#deps.journal.readAll()])
+      : [[], new Map<string, string>()];
+    const machines = await Promise.all(listed.map((machine) => this.#observe(machine, nodes, journals)));
     const steps = [...decide({ cluster, machines, maxDraining, now: clock.now() })];
     const leaving = steps.filter(([, { kind }]) => kind === "drain" || kind === "wait").map(([machine]) => machine);
     await Promise.all(leaving.map((machine) => this.#catchAndRecord(this.#taint(machine))));
@@ -97,12 +101,17 @@ export class MachineWatcher {
     };
   }
 
-  async #observe(machine: Machine, nodes: readonly Node[]): Promise<ObservedMachine> {
+  async #observe(
+    machine: Machine,
+    nodes: readonly Node[],
+    journals: ReadonlyMap<string, string>,
+  ): Promise<ObservedMachine> {
     const node = isHeld(machine) ? nodeOfMachine(machine, nodes) : undefined;
     if (!namesServer(node)) return machine;
     const unreachableSince = node.unreachable ? await this.#deps.readReadyChange(node.name) : undefined;
     const drain = this.#deps.drains.get(node.serverId);
-    return { ...machine, node, unreachableSince, drain: drain && { ...drain } };
+    const removingPool = poolRemoving(node.serverId, journals);
+    return { ...machine, node, removingPool, unreachableSince, drain: drain && { ...drain } };
   }
 
   async #taint({ node }: ObservedMachine): Promise<void> {

@@ -6,18 +6,12 @@ import { hasRestartedSince } from "../../engine/model/node-readiness.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
 import { isControlPlane } from "../../engine/model/well-known.ts";
 import type { Reason } from "../../lib/reasons.ts";
-import { type DaemonSetWaits, journalOf, readinessWaitOf, type Wait } from "../../service/index.ts";
+import { type DaemonSetWaits, readinessWaitOf, type Wait } from "../../service/index.ts";
 import type { NodeDisruption } from "./ledger.ts";
 import type { HookPause } from "./pauses.ts";
 
 export const isMaster = (node: Node | undefined, { resource }: HookPause): boolean =>
   (node !== undefined && isControlPlane(node)) || resource.startsWith("kube-master");
-
-/** A pool that removes a server through Magnum has drained it, and holds the lock while it waits for Heat. */
-export const poolRemoving = (serverId: string, journals: ReadonlyMap<string, string>): string | undefined =>
-  journals
-    .keys()
-    .find((pool) => journalOf(pool, journals)?.operation?.removals.some((each) => each.serverId === serverId));
 
 export interface DisruptionBudget {
   readonly disruptions: readonly NodeDisruption[];

@@ -15,7 +15,8 @@ import type { HookPause } from "./pauses.ts";
 import { quorumBlockedReason } from "./quorum.ts";
 import type { HeatWatcherDependencies } from "./dependencies.ts";
 import type { HeatWait } from "./timeout-warning.ts";
-import { isMaster, disruptionBlockedReason, poolRemoving } from "./disruptions.ts";
+import { poolRemoving } from "../drains/pool-removals.ts";
+import { isMaster, disruptionBlockedReason } from "./disruptions.ts";
 import { StackUpdateReader } from "./update-reader.ts";
 
 /** This is what one poll has read. `disruptions` grows as drains begin. */

@@ -36,7 +36,21 @@ describe("the next step of a Machine", () => {
     ["lets an excluded one go in mid-drain", { skipsDrain: true, drain: RUNNING }, "removeHook"],
     ["lets one without a Node go", { node: undefined }, "removeHook"],
     ["lets one go whose server is off", { on: OFF, unreachableSince: NOW }, DEAD],
-    ["lets one go that was dead when deleted", { on: SILENT, unreachableSince: NOW - 1, deletedAt: NOW }, DEAD],
+    [
+      "lets one go that a health check gave up",
+      { on: SILENT, unreachableSince: NOW - 1, hasFailedHealthCheck: true },
+      DEAD,
+    ],
+    [
+      "waits for one that fell silent just before",
+      { on: SILENT, unreachableSince: NOW - 1, deletedAt: NOW },
+      "wait NodeUnreachable",
+    ],
+    [
+      "lets one go that a Magnum pool is removing",
+      { removingPool: "workers", drain: RUNNING, on: { cordoned: true } },
+      "removeHook",
+    ],
     [
       "gives a node that fell silent since time",
       { on: SILENT, unreachableSince: NOW - MINUTE },

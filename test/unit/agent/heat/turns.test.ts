@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { poolRemoving } from "../../../../src/agent/drains/pool-removals.ts";
 import { pausesFromEvents } from "../../../../src/agent/heat/pauses.ts";
 import {
   isWaitingForStack,
@@ -6,7 +7,6 @@ import {
   isHeatDoneWith,
   isMaster,
   disruptionBlockedReason,
-  poolRemoving,
 } from "../../../../src/agent/heat/disruptions.ts";
 import { node } from "../../../support/objects.ts";
 import { server } from "../../clients/openstack/support.ts";
