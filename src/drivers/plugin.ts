@@ -219,8 +219,8 @@ export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
   ownsSettings?(settings: GroupSettings): boolean;
   /** Whether this driver should find the cluster when no pool's config says so. `pools` are its journaled ones. */
   ownsCluster?(reference: string, pools: readonly DriverPool[]): boolean;
-  /** Whether the nodes say that they are of this driver's cluster of that name. It is asked if nothing else tells. */
-  isNamedByNodes?(reference: string, nodes: readonly Node[]): boolean;
+  /** Whether the name's form or the nodes show the cluster to be this driver's. It is asked if nothing else tells. */
+  recognizesCluster?(reference: string, nodes: readonly Node[]): boolean;
   /** Whether an import of a cluster with these nodes should begin with this driver. */
   canImport?(nodes: readonly Node[]): boolean;
   /** This must open no connection. The session logs in when one of its methods needs to. */

@@ -82,8 +82,8 @@ export class DriverRegistry {
     };
   }
 
-  namedByNodes(reference: string, nodes: readonly Node[]): DriverPlugin | undefined {
-    return this.all.find((driver) => driver.isNamedByNodes?.(reference, nodes));
+  recognizing(reference: string, nodes: readonly Node[]): DriverPlugin | undefined {
+    return this.all.find((driver) => driver.recognizesCluster?.(reference, nodes));
   }
 
   serverIdOf(providerId: string, node: Pick<Node, "annotations">): string | undefined {

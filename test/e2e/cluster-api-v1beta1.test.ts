@@ -4,6 +4,7 @@ import { until } from "../sandbox/until.ts";
 import { createHealthCheck } from "../sandbox/cluster-api/manifests.ts";
 import { deployment } from "../sandbox/workloads.ts";
 import { useClusterApiRig } from "../support/cluster-api.ts";
+import { startCommand } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool } from "../support/e2e.ts";
 import { story } from "../support/independence.ts";
 import { USERS } from "../support/rights.ts";
@@ -62,6 +63,20 @@ describe("a pool of Cluster API v1beta1", () => {
         adopt: "md-0",
       });
       assert.deepEqual(await rig.journals(), []);
+    });
+
+    test.step("names the true cause in the commands that have no config", async () => {
+      const outputOf = async (args, env = {}) =>
+        (await startCommand(rig, args, { env: { ...rig.commandEnv, ...env } }).done).output;
+      const { cluster } = rig.capi;
+      const swapped = { KUBECONFIG: rig.management.kubeconfigOf("admin") };
+      for (const name of ["import", "status", "pause"])
+        assert.match(await outputOf([name, "--cluster", cluster], swapped), /none of its nodes is a Machine/);
+      assert.match(
+        await outputOf(["import", "--cluster", "prod"]),
+        new RegExp(`may not read Cluster default/prod\\..* belong to ${cluster}`),
+      );
+      assert.match(await outputOf(["import", "--cluster", `${cluster}x`]), new RegExp(`has no Cluster ${cluster}x`));
     });
 
     test.step("adopts, and then refuses to roll while the cluster is paused", async () => {

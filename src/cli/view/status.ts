@@ -83,7 +83,7 @@ function imageLine({ id, name, usedBy }: OldImage): string {
     const size = servers === 0 ? "empty" : pluralize(servers, "server");
     return `${group} (${controlPlane ? "control plane, " : ""}${size})`;
   });
-  return oneLine(`  ${name ? `${name} (${id})` : id}: ${users.join(", ") || "nothing in this cluster"}`);
+  return oneLine(`  ${name && name !== id ? `${name} (${id})` : id}: ${users.join(", ") || "nothing in this cluster"}`);
 }
 
 const section = (title: string, lines: readonly string[]): string[] => (lines.length > 0 ? ["", title, ...lines] : []);

@@ -62,3 +62,18 @@ export function assertSameCluster({ cluster, machines }: ClusterObjects, nodes: 
     "Check this kubeconfig, managementKubeconfig and cluster.";
   throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
 }
+
+/** A role is granted for one namespace, so a mistyped one gives a 403 instead of a 404. */
+export function forbiddenClusterError(
+  client: ManagementClient,
+  reference: string,
+  nodes: readonly Node[],
+): ConfigError {
+  const { namespace, name } = parseReference(client, reference);
+  const [wanted, actual] = [`${namespace}/${name}`, clusterOfNodes(nodes)];
+  const hint = actual === undefined || actual === wanted ? "" : ` The nodes of the kubeconfig belong to ${actual}.`;
+  const message =
+    `its user may not read Cluster ${wanted}.${hint} Check cluster, or grant the rights that ` +
+    "docs/guides/cluster-api.md lists.";
+  return new ConfigError([{ path: "managementKubeconfig", message, reason: "KubernetesForbidden" }]);
+}

@@ -45,8 +45,8 @@ export const clusterApiPlugin: DriverPlugin<typeof keys> = {
   serverIdOf: (providerId, node) => (clusterApiClusterOf(node) === undefined ? undefined : providerId.toLowerCase()),
   ownsSettings: ({ labels }) => Object.hasOwn(labels, CLUSTER_SETTING),
   ownsCluster: (_reference, pools) => pools.length > 0,
-  // Magnum's drivers use Cluster API too, but they give the Cluster another name than Magnum's.
-  isNamedByNodes: (reference, nodes) =>
-    nodes.map(clusterApiClusterOf).some((cluster) => cluster === reference || cluster?.endsWith(`/${reference}`)),
+  // No Magnum cluster has a "/" in its name, and Magnum's own drivers give their Cluster another name than Magnum's.
+  recognizesCluster: (reference, nodes) =>
+    reference.includes("/") || nodes.some((node) => clusterApiClusterOf(node)?.endsWith(`/${reference}`)),
   connect: async (context) => new (await import("./session.ts")).ClusterApiSession(context),
 };

@@ -14,7 +14,10 @@ const versionOf = ({ raw }: Deployment): string | undefined => raw.spec.template
 
 function missingSourceError({ spec }: PoolChange, { deployments }: ClusterObjects): FieldError {
   const { copyOf } = settingsOf(spec);
-  const choices = `The cluster's MachineDeployments are: ${deployments.map(({ group }) => group).join(", ") || "none"}.`;
+  const names = deployments.map(({ group, raw: { metadata } }) =>
+    group === metadata.name ? group : `${group} (for ${metadata.name})`,
+  );
+  const choices = `The cluster's MachineDeployments are: ${names.join(", ") || "none"}.`;
   const [path, name] = spec.adopt === undefined ? ["clusterApi.copyOf", copyOf] : ["adopt", spec.adopt];
   if (name !== undefined)
     return { path, message: `the cluster has no MachineDeployment ${name}. ${choices}`, reason: "UnresolvedReference" };

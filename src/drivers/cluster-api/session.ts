@@ -1,5 +1,6 @@
 import { connectManagementCluster, type ManagementClient } from "../../clients/cluster-api/index.ts";
 import type { RawNode } from "../../clients/kubernetes/api-types.ts";
+import { isForbidden } from "../../clients/kubernetes/http/errors.ts";
 import { pathOf } from "../../clients/kubernetes/http/paths.ts";
 import { transformNode } from "../../clients/kubernetes/transform/node.ts";
 import type { Outcome, ProgressObserver } from "../../engine/goal.ts";
@@ -24,7 +25,14 @@ import type {
 } from "../plugin.ts";
 import { cleanUpPool } from "./clean-up.ts";
 import { ClusterApiDriver } from "./driver.ts";
-import { assertSameCluster, clusterOfNodes, findCluster, missingClusterError, parseReference } from "./identity.ts";
+import {
+  assertSameCluster,
+  clusterOfNodes,
+  findCluster,
+  forbiddenClusterError,
+  missingClusterError,
+  parseReference,
+} from "./identity.ts";
 import { proposeImports } from "./import.ts";
 import { preparePool } from "./preflight.ts";
 import { ObjectReader } from "./reader.ts";
@@ -57,7 +65,9 @@ export class ClusterApiSession implements DriverSession {
 
   async requireCluster(reference: string): Promise<Cluster> {
     const client = await this.#client();
-    const cluster = await findCluster(client, reference);
+    const cluster = await findCluster(client, reference).catch(async (error: unknown) => {
+      throw isForbidden(error) ? forbiddenClusterError(client, reference, await this.#nodesIfReachable()) : error;
+    });
     if (!cluster) throw missingClusterError(client, reference, await this.#nodesIfReachable());
     return cluster;
   }

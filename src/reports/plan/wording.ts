@@ -58,7 +58,8 @@ function wavesOf({ waves }: PoolPlan): string {
 }
 
 function quotaOf({ quota }: PoolPlan): string {
-  if (!quota?.needed.instances) return "";
+  // A driver that does not know the size of a server knows no quota either.
+  if (!quota?.needed.instances || quota.needed.vcpus === 0) return "";
   const { needed, free, others = [] } = quota;
   const units = { instances: "instances", vcpus: "cores", ramMiB: "MiB of RAM" } as const;
   const keys = ["instances", "vcpus", "ramMiB"] as const;
@@ -82,7 +83,7 @@ export function factsOf(pool: PoolPlan): Fact[] {
   const { podsToMove, workloads, timeline, action } = pool;
   return nonEmpty([
     ["Image", imageChange(pool)],
-    ["Servers", formatChange(pool, ({ size, flavor }) => `${size} × ${flavor}`)],
+    ["Servers", formatChange(pool, ({ size, flavor }) => (flavor ? `${size} × ${flavor}` : String(size)))],
     ["Waves", wavesOf(pool)],
     ["Quota needed", quotaOf(pool)],
     ["Pods to move", podsToMove > 0 ? `${podsToMove}, of ${pluralize(workloads.length, "workload")}` : ""],

@@ -54,7 +54,7 @@ export class ClusterReader {
     const pools = await this.journaledPools();
     const owner = this.drivers.all.find((driver) => driver.ownsCluster?.(reference, poolsOfDriver(driver.name, pools)));
     const driver =
-      owner?.name ?? fallbackDriver ?? this.drivers.namedByNodes(reference, await this.#nodesIfReachable())?.name;
+      owner?.name ?? fallbackDriver ?? this.drivers.recognizing(reference, await this.#nodesIfReachable())?.name;
     return this.requireCluster(reference, driver);
   }
 

@@ -35,7 +35,7 @@ async function readImportProposals(reader: ClusterReader, reference: string): Pr
   const { drivers } = reader;
   const nodes = (await reader.nodesAndJournals().catch(() => undefined))?.nodes;
   const suggested =
-    nodes && (drivers.namedByNodes(reference, nodes) ?? drivers.all.find((driver) => driver.canImport?.(nodes)));
+    drivers.recognizing(reference, nodes ?? []) ?? (nodes && drivers.all.find((driver) => driver.canImport?.(nodes)));
   const cluster = await reader.locate(reference, suggested?.name);
   const view = await reader.cloudView(cluster);
   const session = await reader.session(cluster.driver);

@@ -190,10 +190,12 @@ function awaitAnyProof(pool: PoolContext, unready: string | undefined): void {
   )
     return;
   const limitMs = 2 * spec.rollout.bootTimeout;
-  if (!plan.runTimer(`proof ${target.name} ${target.size} ${bounds.proven} ${operation.retries}`, limitMs)) return;
+  const isOver = plan.runTimer(`proof ${target.name} ${target.size} ${bounds.proven} ${operation.retries}`, limitMs);
+  // Between two servers there is nothing to diagnose, and the wait for the next has a limit of its own.
+  if (!isOver || unready === undefined) return;
   const message =
     `No further node of node group ${target.name} was proven within ${formatDuration(limitMs)}, and its servers keep ` +
-    `being replaced, as by a health check.${unready ? ` The latest is ${unready}.` : ""} Fix ${likelyCauseOf(pool)}.`;
+    `being replaced, as by a health check. The latest is ${unready}. Fix ${likelyCauseOf(pool)}.`;
   plan.fail("NodeNotReady", message, "configured", { servers: staying.map(({ member }) => member) });
 }
 

@@ -1,7 +1,7 @@
 /** Removes drained servers: the journal first, then the cloud, then their Node objects. */
 import { traitsOf } from "../../goal.ts";
 import type { ServerRemoval } from "../../journal.ts";
-import type { Group } from "../../model/cloud.ts";
+import { cloudForPool, type Group } from "../../model/cloud.ts";
 import type { Node } from "../../model/cluster.ts";
 import { groupKey } from "../actions.ts";
 import { deletedHosts, ensureEtcdMemberRemoved, hostOf, reconcileHosts } from "../control-plane/etcd.ts";
@@ -101,7 +101,8 @@ function awaitServersDeleted(pool: PoolContext, group: Group | undefined, remova
     );
   }
   const limitMs = spec.rollout.bootTimeout;
-  const describe = (): string => `the cloud to remove ${formatList(names)}`;
+  const { unavailable } = cloudForPool(pool.snapshot.cloud, pool.name);
+  const describe = (): string => `the cloud to remove ${formatList(names)}${unavailable ? ` (${unavailable})` : ""}`;
   if (!plan.wait({ reason: "ServerDeleting", key: `removal ${removals[0]?.serverId ?? ""}`, limitMs, describe }))
     return;
   const reason = group?.statusReason ? ` ${asSentence(group.statusReason)}` : "";
