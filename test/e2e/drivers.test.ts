@@ -41,7 +41,10 @@ describe("each Magnum driver", () => {
     it("cannot bring a new image, says so before any eviction, and leaves nothing behind", async () => {
       const sizes = await rig.sizes();
       const { output, record } = await rig.up(batch(rig.sandbox.cloud.addImage({ name: "new" })), { fails: true });
-      assert.match(output, /pools\.batch\.image: .*takes its image from the cluster template.*node-rollout import/);
+      assert.match(
+        output,
+        /pools\.batch\.image: .*takes its image from the cluster template.*node-rollout import.*docs\/guides\/nova\.md/,
+      );
       assertUntouched(record);
       assert.deepEqual(await rig.sizes(), sizes);
       await rig.assertSettled("batch", rig.scenario.imageId, SIZE);

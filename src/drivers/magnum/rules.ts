@@ -20,6 +20,9 @@ export const magnumLabelsOf = (template: Template): MagnumLabels => templateFiel
 
 export const magnumRules: DriverPlugin["rules"] = {
   ...DEFAULT_DRIVER_RULES,
+  forcedImageRemedy:
+    "Upgrade the cluster to a template with the new image, or move to the Nova pool that " +
+    '"node-rollout import" prints. See docs/guides/nova.md#moving-off-magnums-helm-driver.',
   emptyTemplateFields: EMPTY_TEMPLATE_FIELDS,
   changedKeys,
   withImage: (template, imageId) => rehashed({ ...template, image: imageId, imageId }),

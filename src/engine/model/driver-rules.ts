@@ -33,6 +33,8 @@ export interface DriverRules {
   readonly capabilities: DriverCapabilities;
   /** What the operator should check when a new server does not join, such as "the image". */
   readonly joinFailureHint: string;
+  /** What the operator can do when the cloud boots the cluster template's image in place of the pool's. */
+  readonly forcedImageRemedy: string;
   /** The driver's own fields for the template of a group that was found without a journal or a config. */
   readonly emptyTemplateFields: Readonly<Record<string, unknown>>;
   /** Undefined if these are the settings of one of this driver's groups. Otherwise, why the pool cannot have it. */
@@ -56,6 +58,7 @@ export interface DriverRules {
 export const DEFAULT_DRIVER_RULES: DriverRules = {
   capabilities: { emptyGroups: true, autoscalerGroups: true, lateServers: false, imagePerServer: false },
   joinFailureHint: "the image",
+  forcedImageRemedy: "Upgrade the cluster to a template with the new image.",
   emptyTemplateFields: {},
   foreignGroupError: () => undefined,
   changedKeys: () => [],

@@ -21,8 +21,7 @@ function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
   if (cloud.forcedImageId !== undefined && cloud.forcedImageId !== target.imageId && !target.inPlace) {
     const message =
       `is ${target.imageId}, but this driver takes its image from the cluster template, so new servers would ` +
-      `boot ${cloud.forcedImageId}. Upgrade the cluster to a template with the new image, or move to a ` +
-      'pool whose image can change: "node-rollout import" prints it, and names the guide to follow.';
+      `boot ${cloud.forcedImageId}. ${driverRulesOf(plan.state.goal).forcedImageRemedy}`;
     errors.push({ path: "image", message, reason: "UnsupportedByDriver" });
   }
   const { goal } = plan.state;

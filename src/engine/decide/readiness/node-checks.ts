@@ -1,5 +1,6 @@
 /** What a new node must show before any pod is moved for its sake. */
 import { checkStartupTaints, downCheckOf, type NotReadyReason } from "../../model/node-readiness.ts";
+import { driverRulesOf } from "../../model/driver-rules.ts";
 import { isSameTaint } from "../../model/node-state.ts";
 import { etcdNotReadyReason } from "../control-plane/etcd.ts";
 import type { DaemonSetHealth } from "./daemonset-health.ts";
@@ -12,14 +13,14 @@ import type { Problem } from "../../../lib/errors.ts";
 
 /** Returns an error if no amount of waiting can make this server usable. */
 export function fatalNodeError(
-  { operation, snapshot, spec }: PoolContext,
+  { operation, snapshot, spec, plan }: PoolContext,
   { member, node }: Server,
 ): Problem | undefined {
   const wanted = operation.target?.imageId;
   if (member.imageId !== undefined && member.imageId !== wanted && !operation.target?.inPlace) {
     const message =
       `Server ${member.name} booted image ${member.imageId}, not ${wanted ?? ""}: this driver takes its image ` +
-      "from the cluster template. Upgrade the cluster to a template with the new image.";
+      `from the cluster template. ${driverRulesOf(plan.state.goal).forcedImageRemedy}`;
     return { reason: "UnsupportedByDriver", message };
   }
   if (!node || spec.controlPlane || !isNewerMinorVersion(node.kubeletVersion, snapshot.apiVersion)) return undefined;
