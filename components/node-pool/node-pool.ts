@@ -1,5 +1,6 @@
 import * as pulumi from "@pulumi/pulumi";
 import { POOL_TYPE, ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
+import { splitAccess } from "./access.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { type StackConfigPoolArgs, FROM_CONFIG } from "./stack-config-args.ts";
 import { declareFinalizer } from "./finalizer-resource.ts";
@@ -41,23 +42,18 @@ export class NodePool extends pulumi.ComponentResource {
 
   constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
     super(POOL_TYPE, name, {}, withInheritedRetention(opts));
-    const configured: StackConfigPoolArgs = args;
-    const { cluster, cloud, region, kubeconfig, context, managementKubeconfig, managementContext, ...rest } =
-      configured;
-    const { [FROM_CONFIG]: config, ...pool } = rest;
+    const { [FROM_CONFIG]: config, ...given }: StackConfigPoolArgs = args;
+    const { access, pool } = splitAccess(given);
+    const { cluster } = args;
     const { dependsOn } = opts;
     const secretIfConfigIs = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
     const peers = pulumi.secret(registerPeer(this, { name, pool, cluster, dependsOn }));
 
     const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
     const origin = { stack, declaredIn: config ? "config" : "code" } as const;
-    const management = {
-      managementKubeconfig: managementKubeconfig && pulumi.secret(managementKubeconfig),
-      managementContext,
-    };
-    const access = { cluster, cloud, region, ...management };
+    const driverAccess = { ...access, kubeconfig: undefined, context: undefined };
     const finalizer = declareFinalizer(
-      { name, access, driver: driverNameOf(pool), origin },
+      { name, access: driverAccess, driver: driverNameOf(pool), origin },
       { parent: this, dependsOn },
     );
 
@@ -65,7 +61,7 @@ export class NodePool extends pulumi.ComponentResource {
       name,
       {
         name,
-        access: { ...access, context, kubeconfig: kubeconfig && pulumi.secret(kubeconfig) },
+        access,
         pool: secretIfConfigIs(withSecretsMarked(pool)),
         __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
         __followers: secretIfConfigIs(registerPool(this, { summary: poolSummaryOf(name, args), cluster, dependsOn })),

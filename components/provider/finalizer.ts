@@ -27,8 +27,8 @@ interface FinalizerState extends FinalizerInputs {
   readonly usedDrivers?: readonly string[] | undefined;
 }
 
-/** A state that names no drivers is older than these, and has no credentials for them. */
-const LATER_DRIVERS = ["cluster-api"];
+/** A state that names no drivers was written when there were only these. */
+const FIRST_DRIVERS = ["magnum", "nova"];
 
 const comparableInputs = ({ access, __origin }: FinalizerInputs): unknown => withoutUndefined({ access, __origin });
 
@@ -56,7 +56,7 @@ export class FinalizerProvider {
   }
 
   async update(_id: string, olds: FinalizerState, news: FinalizerInputs): Promise<{ outs: FinalizerState }> {
-    return { outs: await this.#record(news, this.#usedDriversOf(olds)) };
+    return { outs: await this.#record(news, olds.usedDrivers ?? FIRST_DRIVERS) };
   }
 
   async delete(_id: string, state: FinalizerState): Promise<void> {
@@ -66,7 +66,7 @@ export class FinalizerProvider {
     const remedy = `set ${ON_DELETE_VARIABLE} to retain`;
     try {
       await this.#withReader(state, async (reader, cluster) => {
-        const groups = await groupsWithServers(reader, this.#usedDriversOf(state), cluster, name);
+        const groups = await groupsWithServers(reader, state.usedDrivers ?? FIRST_DRIVERS, cluster, name);
         const message =
           `has servers in ${formatList(groups)} that are not in the state, as after a first update that was killed. ` +
           `Run "pulumi up" with the pool declared, and then delete it. To leave the servers running, ${remedy}.`;
@@ -76,12 +76,6 @@ export class FinalizerProvider {
     } catch (error) {
       throw new PoolStepFailure(error, state);
     }
-  }
-
-  #usedDriversOf({ usedDrivers }: FinalizerState): readonly string[] {
-    return (
-      usedDrivers ?? this.#adapters.drivers.all.map(({ name }) => name).filter((name) => !LATER_DRIVERS.includes(name))
-    );
   }
 
   async #record(inputs: FinalizerInputs, usedBefore: readonly string[]): Promise<FinalizerState> {

@@ -4,17 +4,9 @@ import { isUuid } from "./schema/values.ts";
 import { ACCESS_KEYS } from "./keys.ts";
 
 /** These settings say how to reach a cluster. What is left out comes from the environment. */
-export interface ClusterAccess {
+export interface ClusterAccess extends Readonly<Partial<Record<keyof typeof accessShape, string | undefined>>> {
   /** This is the cluster's name or id. The pool's driver says what it may be. */
   readonly cluster: string;
-  readonly cloud?: string | undefined;
-  readonly region?: string | undefined;
-  /** This is a path, or the text itself. */
-  readonly kubeconfig?: string | undefined;
-  readonly context?: string | undefined;
-  /** These two lead to the management cluster of Cluster API. */
-  readonly managementKubeconfig?: string | undefined;
-  readonly managementContext?: string | undefined;
 }
 
 /** Parses each key by itself, so that the valid ones are returned beside the errors of the others. */

@@ -1,6 +1,7 @@
 /** Finds the unquoted values that YAML changes, such as the version 1.10. Only a file's own text can show them. */
 import { isMap, isScalar, isSeq, parseDocument, type Scalar } from "yaml";
 import type { ParsedYaml } from "../lib/yaml.ts";
+import { SECRET_ACCESS_KEYS } from "./schema/access.ts";
 
 export type YamlPath = readonly (string | number)[];
 
@@ -16,7 +17,7 @@ const NUMBER_KEYS = /^(size|order|retries|weight|min|max|(min|max)[A-Z]\w+|port|
 const TEXT_MAPS = /^(labels|\w+Labels|nodeSelector|metadata|headers|secrets)$/;
 /** These hold Kubernetes' own fields, whose types the API server checks. */
 const KUBERNETES_FIELDS = /^(container|podSpec)$/;
-const SECRETS = /^(secrets|headers|kubeconfig|managementKubeconfig)$/;
+const SECRETS = new RegExp(`^(${["secrets", "headers", ...SECRET_ACCESS_KEYS].join("|")})$`);
 const MAX_QUOTED_LENGTH = 10;
 
 const hasKeyMatching = (path: YamlPath, keys: RegExp): boolean => path.some((key) => keys.test(String(key)));

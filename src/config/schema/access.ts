@@ -49,3 +49,6 @@ export const accessShape = {
     defaultText: "the current one",
   }),
 };
+
+/** These may hold a credential. */
+export const SECRET_ACCESS_KEYS: readonly (keyof typeof accessShape)[] = ["kubeconfig", "managementKubeconfig"];

@@ -137,7 +137,7 @@ describe("a pool's finalizer", () => {
         };
       },
     });
-    const adapters = { drivers: new DriverRegistry([pluginOf("magnum"), pluginOf("rack")]) };
+    const adapters = { drivers: new DriverRegistry(["magnum", "nova", "rack"].map(pluginOf)) };
     provider = new FinalizerProvider(adapters, { env: {}, cwd: "/" }, () => false);
   });
 
@@ -159,11 +159,12 @@ describe("a pool's finalizer", () => {
     await assert.rejects(provider.delete(id, updated.outs), { message: /has servers in workers-1/ });
   });
 
-  it("has no change if its state names no driver, and then asks them all", async () => {
+  it("has no change if its state names no driver, and then asks those that there were at the time", async () => {
     const state = { ...inputsOf(undefined), seenIn: { projectId: "magnum", region: "" } };
     assert.deepEqual(provider.diff("id", state, inputsOf("rack")), { changes: false });
-    groups.rack = leftBehind;
+    groups.nova = leftBehind;
     await assert.rejects(provider.delete("id", state), { message: /has servers in workers-1/ });
+    assert.deepEqual([...asked], ["magnum", "nova"]);
   });
 
   for (const [what, nova, expected] of [
