@@ -1,5 +1,6 @@
 /** The main job on Cluster API's real manager, with exactly the documented rights and no OpenStack credentials. */
 import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
 import { parse } from "yaml";
 import { createHealthCheck } from "../sandbox/cluster-api/manifests.ts";
 import { until } from "../sandbox/until.ts";
@@ -35,7 +36,13 @@ describe("a pool of Cluster API v1beta2", () => {
     const { imageId: image } = rig.capi;
     const clusterApi = { version: rig.sandbox.cluster.version };
     assert.deepEqual(imported, { adopt: ADOPTED.name, image, flavor: "m1.large", size: SIZE, clusterApi });
-    assertUntouched((await rig.up(pools(image), { limits: { keptKeys: ["team"] } })).record);
+    const managementKubeconfig = readFileSync(rig.site.env.NODE_ROLLOUT_MANAGEMENT_KUBECONFIG, "utf8");
+    await rig.configure(pools(image), { managementKubeconfig });
+    const withoutVariable = { NODE_ROLLOUT_MANAGEMENT_KUBECONFIG: "" };
+    assertUntouched((await rig.run(UP, { env: withoutVariable, limits: { keptKeys: ["team"] } })).record);
+    const { output: state } = await rig.stack.start(["stack", "export"]).done;
+    assert.match(state, /"managementKubeconfig": \{[^}]*"ciphertext"/);
+    assert.ok(!state.includes(parse(managementKubeconfig).users[0].user.token));
     await rig.assertSettled("md-0", image, SIZE);
   });
 
