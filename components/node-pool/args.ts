@@ -56,6 +56,23 @@ export interface NodePoolArgs {
    * every server.
    */
   readonly flavor?: Input<string>;
+  /**
+   * Give any text, such as a date. A change replaces every node on the same image, or updates it with `inPlace`. A
+   * change replaces every server.
+   */
+  readonly revision?: Input<string>;
+  /**
+   * A run replaces the nodes that are older than this.
+   *
+   * @defaultValue no limit
+   */
+  readonly maxNodeAge?: Input<Duration>;
+  /**
+   * A run replaces a node that has been down for this long, and may power its server off.
+   *
+   * @defaultValue never
+   */
+  readonly repairAfter?: Input<Duration>;
   /** Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes. */
   readonly size?: Input<number>;
   /** An autoscaler keeps at least this many nodes. A change brings the count into the range. */
@@ -135,8 +152,11 @@ export interface EtcdArgs {
 
 /** These settings say how a pool updates the servers that it has. */
 export interface InPlaceArgs {
-  /** `rebuild` has Nova rebuild each server with the pool's image. `hook` runs the `update` hooks. */
-  readonly method: Input<"rebuild" | "hook">;
+  /**
+   * `rebuild` has Nova rebuild each server with the pool's image. `hook` runs the `update` hooks. `reboot` has
+   * Nova reboot each server.
+   */
+  readonly method: Input<"rebuild" | "hook" | "reboot">;
   /** With `hook`, an updated node reports this version. A change updates every node. */
   readonly version?: Input<string>;
   /**
@@ -210,6 +230,12 @@ export interface RolloutArgs {
    * @defaultValue `soak` or `2m`, whichever is less
    */
   readonly canarySoak?: Input<Duration>;
+  /**
+   * With `true`, pods leave one zone at a time, and each zone has its own `soak`.
+   *
+   * @defaultValue `false`
+   */
+  readonly byZone?: Input<boolean>;
   /**
    * A drained node is out of the load balancers this long before its server goes.
    *

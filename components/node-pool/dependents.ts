@@ -20,10 +20,10 @@ const registeredPools = new WeakMap<object, RegisteredPool>();
  * Outputs are left out, because one that came from a dependency would make each of the two pools wait for the other.
  */
 export function poolSummaryOf(name: string, args: NodePoolArgs): PartialPoolConfig {
-  const { image, flavor, magnumLabels = {}, renamedFrom } = args;
+  const { image, flavor, revision, magnumLabels = {}, renamedFrom } = args;
   const novaEntries = Object.entries(args.nova ?? {}).filter(([key]) => SUMMARY_NOVA_KEYS.includes(key));
   const nova = novaEntries.length > 0 ? Object.fromEntries(novaEntries) : undefined;
-  const plain = Object.entries({ image, flavor, magnumLabels, renamedFrom, nova }).filter(
+  const plain = Object.entries({ image, flavor, revision, magnumLabels, renamedFrom, nova }).filter(
     ([, value]) => value !== undefined && !hasOutputs(value),
   );
   return { name, ...Object.fromEntries(plain) };

@@ -10,14 +10,14 @@ const describePool = (imageId: string, flavor: string, size: number | string): s
 /** Describes a pool that the agent runs. No forecast is possible, because this process may not reach Kubernetes. */
 export function agentPreview(spec: PoolSpec, live: PoolInspection | undefined): LogLine[] {
   const { name, image, flavor = "", size, maxSize } = spec;
-  const { agentWarnings = [], drift = [], imageDrift = [], journal, imageId = image } = live ?? {};
+  const { agentWarnings = [], drift = [], imageDrift = [], nodesDown = [], journal, imageId = image } = live ?? {};
   const applied = journal?.settled;
   const from = applied ? ` from ${describePool(applied.imageId, applied.flavor.name, applied.size)}` : "";
   const to = describePool(imageId, flavor, maxSize === undefined ? size : `${size} to ${maxSize}`);
   const lines = [
     `The agent takes pool ${name}${from} to ${to}.`,
     "There is no forecast without Kubernetes. The agent checks budgets, room and quota before it changes anything.",
-    ...drift.concat(imageDrift).map((text) => withReason(text, "DriftDetected")),
+    ...drift.concat(imageDrift, nodesDown).map((text) => withReason(text, "DriftDetected")),
     ...agentWarnings,
   ];
   return [{ kind: agentWarnings.length > 0 ? "warning" : "info", text: printable(lines.join("\n")) }];

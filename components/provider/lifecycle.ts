@@ -86,7 +86,7 @@ export class PoolLifecycle {
         const message = `${drift} The next "pulumi up" repairs this.`;
         reporter.notice("warning", message, "DriftDetected");
       }
-      if (live.imageDrift !== undefined) reporter.notice("warning", live.imageDrift, "DriftDetected");
+      for (const text of [live.imageDrift, live.nodesDown]) if (text) reporter.notice("warning", text, "DriftDetected");
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
       return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", results) };
     });

@@ -61,8 +61,9 @@ export class PlanPreviewer {
   async register(inputs: RolloutInputs, findings: CheckFindings): Promise<void> {
     const { urn } = inputs.__origin;
     this.#pending.set(urn, { inputs, findings });
-    const { upToDate, imageDrift } = findings.live ?? {};
-    if (!upToDate || imageDrift !== undefined || droppedFromConfig(findings).length > 0) await this.show(urn);
+    const { upToDate, imageDrift, nodesDown } = findings.live ?? {};
+    if (!upToDate || (imageDrift ?? nodesDown) !== undefined || droppedFromConfig(findings).length > 0)
+      await this.show(urn);
   }
 
   /** Shows a registered plan. Only a preview registers plans, so this does nothing in an update. */

@@ -10,6 +10,9 @@ export type RawPoolSettings = Readonly<Record<string, unknown>>;
 export const REQUEST_KEYS = [
   "image",
   "flavor",
+  "revision",
+  "maxNodeAge",
+  "repairAfter",
   "size",
   "minSize",
   "maxSize",

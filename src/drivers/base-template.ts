@@ -3,7 +3,7 @@ import type { Template } from "../engine/journal.ts";
 
 /** The fields of a template that the engine reads. A driver adds its own beside them. */
 export function baseTemplate(spec: BasePoolSpec, resolved: Pick<Template, "hash" | "imageId" | "flavor">): Template {
-  const { image, size, minSize, maxSize, nodeLabels, inPlace } = spec;
+  const { image, size, minSize, maxSize, nodeLabels, inPlace, revision } = spec;
   return {
     ...resolved,
     image,
@@ -11,6 +11,7 @@ export function baseTemplate(spec: BasePoolSpec, resolved: Pick<Template, "hash"
     nodeLabels,
     taints: spec.taints.map(({ key, value, effect }) => (value ? { key, value, effect } : { key, effect })),
     ...(minSize !== undefined && maxSize !== undefined && { range: { min: minSize, max: maxSize } }),
+    ...(revision !== undefined && { revision }),
     ...(inPlace && { inPlace }),
     ...(spec.controlPlane && { controlPlane: true }),
   };

@@ -99,8 +99,10 @@ export interface PoolChange {
   readonly pool: DriverPool;
   readonly spec: BasePoolSpec;
   readonly template: Template;
-  /** The servers that the operator wants swapped. */
+  /** These servers are swapped, because the operator named them, or because they are too old or down. */
   readonly replacing: readonly string[];
+  /** With `inPlace`, every server is updated, whatever it runs. */
+  readonly updatesAll?: boolean | undefined;
   readonly nodes: readonly Node[];
   /** Reads the groups of all the cluster's drivers. */
   readView(): Promise<CloudView>;

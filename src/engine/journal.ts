@@ -30,6 +30,7 @@ const templateSchema = z.looseObject({
   imageId: z.string(),
   /** The size of one server. A driver without flavors gives any name for it, and 0 for what it does not know. */
   flavor: z.object({ id: z.string(), name: z.string(), vcpus: z.number(), ramMiB: z.number() }),
+  revision: z.string().optional(),
   size: z.number(),
   /**
    * If there is a range, `size` is the pool's size when its last operation began, and does not come from the config.
@@ -37,7 +38,7 @@ const templateSchema = z.looseObject({
   range: range.optional(),
   inPlace: z
     .object({
-      method: z.enum(["rebuild", "hook"]),
+      method: z.enum(["rebuild", "hook", "reboot"]),
       version: z.string().optional(),
       versionFrom: z.enum(["osImage", "kernelVersion", "kubeletVersion"]),
     })
@@ -108,8 +109,12 @@ const operation = z.object({
   lingering: names.optional(),
   /** The servers of the target group that a scale-down has chosen to remove. */
   surplus: names,
-  /** Servers of the target group that the operator wants swapped. */
+  /** These servers are swapped, because the operator named them, or because they are too old or down. */
   replacing: names.optional(),
+  /** The driver cannot swap single servers, so the whole group gives way to another of the same template. */
+  replacesGroup: z.literal(true).optional(),
+  /** These servers have yet to be updated in place, although they may report the wanted image or version. */
+  due: names.optional(),
   updates: z.array(update).readonly().optional(),
   /** By group, an autoscaling range that somebody else set and that is removed during this operation. */
   lifted: z.record(z.string(), range).readonly().optional(),
@@ -141,6 +146,8 @@ const operation = z.object({
   soakingSince: z.number().optional(),
   /** The soak's last hooks have passed. */
   soaked: z.literal(true).optional(),
+  /** With `byZone`, the zone whose turn it is. `emptiedAt` is when its last pod had recovered elsewhere. */
+  zone: z.object({ name: z.string(), emptiedAt: z.number().optional() }).optional(),
   /** Whether the canary hooks are still due or have passed. */
   canary: z.enum(["due", "passed"]).optional(),
   /**
@@ -209,6 +216,8 @@ const journal = z.object({
   settled: groupTemplateSchema.optional(),
   operation: operation.optional(),
   last: summary.optional(),
+  /** When the last update in place of all servers began. Their age counts from then. */
+  updatedAt: z.number().optional(),
   timings: timings.optional(),
   /** The latest images that caused a rollback or stopped a rollout, with the newest last. */
   failures: z

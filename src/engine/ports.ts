@@ -100,6 +100,8 @@ export interface GroupRequest {
   readonly template: Template;
   /** What the pool has inherited, with the node labels and taints that new nodes should have. */
   readonly settings: GroupSettings;
+  /** The ids of the group's servers that are being replaced. Their successors should take their places. */
+  readonly leaving?: readonly string[] | undefined;
 }
 
 /** Each write resolves once `observe` shows that the cloud has taken it up, not when its servers have come or gone. */
@@ -120,6 +122,8 @@ export interface PoolDriver {
   setRange?(group: Group, range: SizeRange | undefined): Promise<void>;
   /** Resolves once the cloud shows the rebuild as begun or done. */
   rebuildServer(id: string, imageId: string): Promise<void>;
+  /** Resolves once the cloud has accepted it. A reboot that is under way is success. */
+  rebootServer(id: string): Promise<void>;
   /** Resolves once the cloud has accepted it. Off already is success. */
   stopServer(id: string): Promise<void>;
   /** A fresh read of one server; undefined only when the cloud says that it does not exist. */

@@ -1,6 +1,8 @@
 import { isSameTemplate } from "../engine/model/generation.ts";
 import type { Goal, ProgressObserver, Outcome } from "../engine/goal.ts";
-import type { Journal, Template } from "../engine/journal.ts";
+import type { Template } from "../engine/journal.ts";
+import type { UpkeepInput } from "../engine/model/node-upkeep.ts";
+import type { PoolSpec } from "../config/schema/pool.ts";
 import type { CloudView } from "../engine/model/cloud.ts";
 import type { Node } from "../engine/model/cluster.ts";
 import { assertDeleted } from "./connection/cloud-scope.ts";
@@ -14,6 +16,7 @@ import {
   imageDriftOf,
   membersOf,
   nodeNamesOf,
+  upkeepDriftOf,
 } from "./status/drift.ts";
 import { catchFieldErrors, allOrFieldErrors, rolloutErrorOf } from "../lib/field-errors.ts";
 import { catchAsRefusal, translateAbort } from "./errors.ts";
@@ -60,27 +63,28 @@ async function confirmDeleted(reader: ClusterReader, request: DeleteRequest, mis
   assertDeleted(await reader.login(driver), { missing, seenIn: request.seenIn, remedy });
 }
 
-type ObservedPoolState = Pick<PoolInspection, "upToDate" | "drift" | "imageDrift" | "nodes" | "members">;
+type ObservedPoolState = Pick<PoolInspection, "upToDate" | "drift" | "imageDrift" | "nodesDown" | "nodes" | "members">;
 
 const NO_OBSERVED_STATE: ObservedPoolState = { upToDate: false, drift: [], nodes: [], members: [] };
 
-const observedStateOf = (
-  journal: Journal,
-  template: Template | undefined,
-  view: CloudView,
-  nodes: readonly Node[],
-): ObservedPoolState => ({
-  upToDate:
-    !!template &&
-    !journal.operation &&
-    isSameTemplate(journal.settled, template) &&
-    !hasSurplusServers(journal, view, nodes) &&
-    !hasUnlabelledNodes(journal, view, nodes),
-  drift: driftOf(journal, view, nodes),
-  imageDrift: template?.imageId === journal.settled?.imageId ? imageDriftOf(journal, view) : undefined,
-  nodes: nodeNamesOf(journal, view, nodes),
-  members: membersOf(journal, view, nodes),
-});
+function observedStateOf(observed: UpkeepInput, spec: PoolSpec, template: Template | undefined): ObservedPoolState {
+  const { journal, cloud: view, nodes } = observed;
+  const { due, nodesDown } = upkeepDriftOf(observed, spec);
+  return {
+    upToDate:
+      !!template &&
+      due.length === 0 &&
+      !journal.operation &&
+      isSameTemplate(journal.settled, template) &&
+      !hasSurplusServers(journal, view, nodes) &&
+      !hasUnlabelledNodes(journal, view, nodes),
+    drift: [...driftOf(journal, view, nodes), ...due],
+    nodesDown,
+    imageDrift: template?.imageId === journal.settled?.imageId ? imageDriftOf(journal, view) : undefined,
+    nodes: nodeNamesOf(journal, view, nodes),
+    members: membersOf(journal, view, nodes),
+  };
+}
 
 interface PoolRunRequest {
   readonly cluster: Cluster;
@@ -126,13 +130,16 @@ export class PoolService implements PoolApi, LoginApi {
       const prepared =
         value && (await catchFieldErrors(reader.preparePool(cluster, { ...request, template: value.template })));
       const journal = journalOf(request.spec.name, journals);
+      const now = this.#adapters.clock.now();
       for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, journal?.owner.id ?? "");
       return {
         clusterId: cluster.uuid,
         imageId: value?.template.imageId,
         fieldErrors: prepared?.fieldErrors ?? fieldErrors,
         journal,
-        ...(journal ? observedStateOf(journal, value?.template, view, nodes) : NO_OBSERVED_STATE),
+        ...(journal
+          ? observedStateOf({ journal, cloud: view, nodes, now }, request.spec, value?.template)
+          : NO_OBSERVED_STATE),
       };
     });
 

@@ -71,6 +71,8 @@ export interface PoolInspection {
   readonly drift: readonly string[];
   /** Says that the servers no longer run the config's image, and what to do. No run repairs this. */
   readonly imageDrift?: string | undefined;
+  /** Names the nodes that are down and that a run would leave so, and says what to do. */
+  readonly nodesDown?: string | undefined;
   readonly nodes: readonly string[];
   /** The servers of all the pool's groups, in the order of their names. */
   readonly members: readonly PoolMember[];

@@ -75,6 +75,24 @@ function powerCases(check: Check): void {
 }
 
 function rebuildCases(check: Check): void {
+  check("reboots a server, and takes a reboot under way for its own", async ({ given, nova, operator }) => {
+    const id = await given.server();
+    try {
+      await during(operator.pauseHypervisor(), async () => {
+        await nova.reboot(id);
+        assertHas(await given.show(id), { status: "REBOOT", [TASK]: /^reboot/ });
+        assertHas(await given.act(id, { reboot: { type: "SOFT" } }), {
+          status: 409,
+          message: /^Cannot 'reboot' instance \S+ while it is in task_state reboot/,
+        });
+        await nova.reboot(id);
+        assertHas(await nova.server(id), { status: "running" });
+      });
+    } finally {
+      assertHas(await given.settled(id), { status: "ACTIVE" });
+    }
+  });
+
   check("rebuilds a server with new user data, and keeps its address", async ({ given, nova, operator }) => {
     const [id, imageRef, user_data] = [await given.server(), await given.newImage(), btoa("#cloud-config\n")];
     const { addresses, metadata } = await given.show(id);

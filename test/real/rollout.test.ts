@@ -178,7 +178,7 @@ describe("a Nova pool of real nodes, under steady requests", () => {
     await until("the volumes to be gone", async () => (await api.list("PersistentVolume")).length === 0);
   });
 
-  it("rebuilds its servers in place", async () => {
+  it("rebuilds its servers in place, and then reboots them", async () => {
     const inPlace = { method: "rebuild" };
     const [image, before] = [await rig.newImage(), rig.serverIds()];
     const limits = { maxServers: SHOP_NODES, minReadyNodes: SHOP_NODES - 1 };
@@ -190,6 +190,14 @@ describe("a Nova pool of real nodes, under steady requests", () => {
     assert.deepEqual(rig.serverIds(), before);
     assertWhole(record);
     await rig.assertSettled(image);
+
+    const rebooting = rig.pools(image, { inPlace: { method: "reboot" }, revision: "2" });
+    const rebooted = (await rig.withNoFailedRequest(() => rig.up(rebooting, { limits }))).record;
+    assert.deepEqual(
+      rebooted.interruptions.map(({ action }) => action),
+      Array(SHOP_NODES).fill("reboot"),
+    );
+    assertWhole(rebooted);
   });
 });
 

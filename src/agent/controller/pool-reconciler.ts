@@ -218,8 +218,8 @@ export class PoolReconciler {
   async #read(agentRequest: AgentRequest): Promise<ObservedPool> {
     try {
       const live = await this.#options.inspector.inspectPool(this.#request(agentRequest));
-      const { journal, nodes = [], drift = [], imageDrift, upToDate = false } = live ?? {};
-      return observedPoolOf(journal, { nodes, drift, imageDrift, upToDate });
+      const { journal, nodes = [], drift = [], imageDrift, nodesDown, upToDate = false } = live ?? {};
+      return observedPoolOf(journal, { nodes, drift, imageDrift, nodesDown, upToDate });
     } catch (error) {
       // The agent's own spec has changed, and the next request will be told how it no longer fits.
       if (error instanceof ConfigError) return { nodes: [], drift: [], ...this.#observed, upToDate: false };

@@ -32,8 +32,8 @@ const isUpToDate = ({ ownership }: DeclaredPool, live: PoolInspection | undefine
   live.journal?.owner.id === ownership.owner.id;
 
 function poolSummaryOf({ name, settings }: DeclaredPool): PartialPoolConfig {
-  const { image, flavor, magnumLabels = {}, renamedFrom } = settings;
-  return { name, image, flavor, magnumLabels, renamedFrom };
+  const { image, flavor, revision, magnumLabels = {}, renamedFrom } = settings;
+  return { name, image, flavor, revision, magnumLabels, renamedFrom };
 }
 
 function describeResult(journal: Journal | undefined, before: Journal | undefined): string {
@@ -119,7 +119,10 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
         waitsFor: ({ dependsOn }) => all.filter(({ name }) => dependsOn.includes(name)),
         async run(pool, observer) {
           const live = inspections.get(pool);
-          if (isUpToDate(pool, live)) return { kind: "done", journal: live.journal, nodes: live.nodes };
+          if (isUpToDate(pool, live)) {
+            if (live.nodesDown !== undefined) observer.notice("warning", live.nodesDown, "DriftDetected");
+            return { kind: "done", journal: live.journal, nodes: live.nodes };
+          }
           const dependents = dependentsOf(pool.name, all).map(poolSummaryOf);
           // Without a cluster id, the state is of a cluster that the config no longer names.
           const previous = pool.ownership.clusterId === undefined ? undefined : pool.previous;

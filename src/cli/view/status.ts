@@ -98,7 +98,9 @@ export function statusLines(status: ClusterStatus, viewOptions: StatusViewOption
       "",
       headline(pool, viewOptions),
       ...waitLines(pool),
-      ...(pool.imageDrift === undefined ? [] : [`  ${oneLine(withReason(pool.imageDrift, "DriftDetected"))}`]),
+      ...[pool.imageDrift, pool.nodesDown].flatMap((text) =>
+        text ? `  ${oneLine(withReason(text, "DriftDetected"))}` : [],
+      ),
       ...historyLines(pool),
       ...nodeLines(pool.nodes, maxNodes),
     ]),

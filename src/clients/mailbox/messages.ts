@@ -88,6 +88,7 @@ const observedPoolSchema = z.object({
   nodes: texts,
   drift: texts,
   imageDrift: z.string().optional(),
+  nodesDown: z.string().optional(),
   upToDate: z.boolean(),
 });
 

@@ -74,7 +74,12 @@ function truncateReport(
       result: job.result && truncateResult(job.result, length, count),
     },
     reply: reply && { ...reply, result: truncateResult(reply.result, length, count) },
-    view: view && { ...view, drift: truncateList(view.drift), nodes: hasNodes ? view.nodes : [] },
+    view: view && {
+      ...view,
+      ...(view.nodesDown && { nodesDown: truncate(view.nodesDown, length) }),
+      drift: truncateList(view.drift),
+      nodes: hasNodes ? view.nodes : [],
+    },
   };
 }
 

@@ -164,6 +164,16 @@ export class Nova {
     }
   }
 
+  /** Asks the system to restart, and resolves once Nova has accepted that. A reboot that is under way is success. */
+  async reboot(id: string): Promise<void> {
+    const call = { body: { reboot: { type: "SOFT" } }, repeatable: true };
+    try {
+      await this.service.send("POST", `${serverPath(id)}/action`, call);
+    } catch (error) {
+      if (!hasStatus(error, 409) || !error.detail.includes("task_state reboot")) translateLock(error);
+    }
+  }
+
   /** Resolves once Nova has accepted the request. It also succeeds if the server is already off, stopping or gone. */
   async stop(id: string): Promise<void> {
     const call = { body: { "os-stop": null }, repeatable: true };

@@ -88,6 +88,10 @@ const rollout = section({
     description: "The first moved pods must stay healthy this long before the rest follow.",
     defaultText: "`soak` or `2m`, whichever is less",
   }),
+  byZone: value.flag.default(false).meta({
+    description:
+      "With `true`, pods leave [one zone at a time](rollout.md#zone-by-zone), and each zone has its own `soak`.",
+  }),
   deregistrationDelay: value.duration.prefault("30s").meta({
     description:
       "A drained node is [out of the load balancers](../guides/load-balancers.md#what-every-rollout-does) this long before its server goes.",
@@ -168,6 +172,16 @@ const rollout = section({
     },
   });
 
+const MAX_REVISION_LENGTH = 200;
+
+const revision = value.text
+  .refine(
+    (text) => text.length > 0 && text.length <= MAX_REVISION_LENGTH,
+    `must have 1 to ${MAX_REVISION_LENGTH} characters.`,
+  )
+  .transform((text) => text.normalize())
+  .meta({ scalarType: "string" });
+
 export const onDeleteSchema = value.choice("drain", "retain", "force");
 
 export const basePoolShape = {
@@ -180,6 +194,20 @@ export const basePoolShape = {
   flavor: value.reference("a flavor name or id").optional().meta({
     description: "Give a Nova flavor's name or id. Only a Cluster API pool that is not on OpenStack has none.",
     replacesServers: true,
+  }),
+  revision: revision.optional().meta({
+    description:
+      "Give any text, such as a date. A change [replaces every node](../guides/patching.md#replace-every-node) on the same image, or updates it with `inPlace`.",
+    replacesServers: true,
+  }),
+  maxNodeAge: value.timeout.optional().meta({
+    description: "A run [replaces the nodes that are older](../guides/patching.md#limit-the-age-of-nodes) than this.",
+    defaultText: "no limit",
+  }),
+  repairAfter: value.timeout.optional().meta({
+    description:
+      "A run [replaces a node that has been down](../guides/patching.md#repair-nodes-that-are-down) for this long, and may power its server off.",
+    defaultText: "never",
   }),
   size: value.count(MAX_POOL_SIZE).optional().meta({
     description: "Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes.",

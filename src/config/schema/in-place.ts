@@ -2,8 +2,9 @@ import { section } from "./objects.ts";
 import * as value from "./values.ts";
 
 export const inPlaceSchema = section({
-  method: value.choice("rebuild", "hook").meta({
-    description: "`rebuild` has Nova rebuild each server with the pool's image. `hook` runs the `update` hooks.",
+  method: value.choice("rebuild", "hook", "reboot").meta({
+    description:
+      "`rebuild` has Nova rebuild each server with the pool's image. `hook` runs the `update` hooks. `reboot` has Nova reboot each server.",
   }),
   version: value
     .name("the version that the update hooks bring")
@@ -19,7 +20,7 @@ export const inPlaceSchema = section({
     const message =
       method === "hook"
         ? "is missing. Give the version that a node reports once it is updated."
-        : "has no use with method rebuild, where the image tells. Remove it.";
+        : `has no use with method ${method}, where ${method === "rebuild" ? "the image" : "revision"} tells. Remove it.`;
     context.addIssue({ code: "custom", path: ["version"], message });
   })
   .meta({

@@ -149,6 +149,10 @@ export class ClusterApiDriver implements ClusterDriver {
     return Promise.reject(new RolloutError("UnsupportedByDriver", "Cluster API cannot rebuild a server."));
   }
 
+  rebootServer(): Promise<void> {
+    return Promise.reject(new RolloutError("UnsupportedByDriver", "Cluster API cannot reboot a server."));
+  }
+
   stopServer(): Promise<void> {
     return Promise.reject(
       new RolloutError("UnsupportedByDriver", "Cluster API cannot stop a server. Stop it in the cloud."),

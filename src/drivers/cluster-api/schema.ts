@@ -48,7 +48,7 @@ export const settingsOf = (spec: (BasePoolSpec & ClusterApiKeys) | undefined): C
 const unsupported = (path: string, message: string): FieldError => ({ path, message, reason: "UnsupportedByDriver" });
 
 export function configErrors(pool: ParsedBasePool & ClusterApiKeys & { readonly nova?: unknown }): FieldError[] {
-  const { clusterApi, adopt, controlPlane, inPlace, agent, nova } = pool;
+  const { clusterApi, adopt, controlPlane, inPlace, repairAfter, agent, nova } = pool;
   if (!clusterApi) return [];
   return [
     nova !== undefined && { path: "nova", message: "cannot go with clusterApi. Remove one of them." },
@@ -59,10 +59,16 @@ export function configErrors(pool: ParsedBasePool & ClusterApiKeys & { readonly 
       },
     controlPlane &&
       unsupported("controlPlane", "cannot go with clusterApi, whose control plane provider rolls those nodes."),
-    inPlace?.method === "rebuild" &&
+    inPlace &&
+      inPlace.method !== "hook" &&
       unsupported(
         "inPlace.method",
-        "cannot be rebuild, as Cluster API rebuilds no Machine. Remove inPlace, or set hook.",
+        `cannot be ${inPlace.method}, as Cluster API ${inPlace.method}s no Machine. Remove inPlace, or set hook.`,
+      ),
+    repairAfter !== undefined &&
+      unsupported(
+        "repairAfter",
+        "cannot go with clusterApi, which cannot power a server off. Use a MachineHealthCheck.",
       ),
     agent &&
       unsupported("agent", "cannot go with clusterApi, as the agent is reached through OpenStack. Remove this key."),

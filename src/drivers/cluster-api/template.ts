@@ -19,12 +19,12 @@ export const shortHash = (text: string): string => createHash("sha256").update(t
 export const flavorNamed = (name = ""): Flavor => ({ id: name, name, vcpus: 0, ramMiB: 0 });
 
 /** The hash goes into group names, so a change to it for an existing config rolls every pool. */
-const hashOf = (imageId: string, flavor: Flavor, version: string | undefined): string =>
-  shortHash(JSON.stringify([imageId, flavor.name, version ?? null]));
+const hashOf = (imageId: string, flavor: Flavor, version: string | undefined, revision: string | undefined): string =>
+  shortHash(JSON.stringify([imageId, flavor.name, version ?? null, ...(revision === undefined ? [] : [revision])]));
 
 export function buildTemplate(spec: BasePoolSpec, imageId: string, flavor: Flavor): Template {
   const { version, imagePath } = settingsOf(spec);
-  const hash = hashOf(imageId, flavor, version);
+  const hash = hashOf(imageId, flavor, version, spec.revision);
   return {
     ...baseTemplate(spec, { hash, imageId, flavor }),
     ...(version && { version }),
@@ -37,7 +37,7 @@ export const templateWithImage = (template: Template, imageId: string): Template
   ...template,
   imageId,
   image: imageId,
-  hash: hashOf(imageId, template.flavor, fieldsOf(template).version),
+  hash: hashOf(imageId, template.flavor, fieldsOf(template).version, template.revision),
 });
 
 export const configOf = (template: Template): Record<string, unknown> => ({

@@ -247,6 +247,10 @@ export class MagnumDriver implements PoolDriver {
     return this.#clients.nova.rebuild(id, imageId);
   }
 
+  rebootServer(id: string): Promise<void> {
+    return this.#clients.nova.reboot(id);
+  }
+
   stopServer(id: string): Promise<void> {
     return this.#clients.nova.stop(id);
   }

@@ -20,7 +20,7 @@ import { planNetworks } from "./port-plans.ts";
 import { PoolPorts } from "./ports.ts";
 import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import { redact, withoutSecrets } from "./redaction.ts";
-import { chooseZones } from "./zones.ts";
+import { chooseZones, fillZonesInOrder } from "./zones.ts";
 import type { ClusterDriver, DriverPool } from "../plugin.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
@@ -149,6 +149,10 @@ export class NovaPoolDriver implements ClusterDriver {
     }
   }
 
+  rebootServer(id: string): Promise<void> {
+    return this.clients.nova.reboot(id);
+  }
+
   stopServer(id: string): Promise<void> {
     return this.clients.nova.stop(id);
   }
@@ -178,12 +182,15 @@ export class NovaPoolDriver implements ClusterDriver {
     const own = active.filter(({ group }) => group === request.name).map(({ member }) => member);
     const others = active.filter((membership) => membership.pool === request.pool && membership.group !== request.name);
     const count = Math.max(0, size - own.length);
-    const zones = chooseZones(
-      networkRefs.zones,
-      count,
-      own.filter(({ id }) => !pool?.leaving?.includes(id)),
-      others.map(({ member }) => member),
-    );
+    const staying = own.filter(({ id }) => !request.leaving?.includes(id));
+    const zones = rollout.byZone
+      ? fillZonesInOrder(networkRefs.zones, count, staying, request.template.size)
+      : chooseZones(
+          networkRefs.zones,
+          count,
+          staying,
+          others.map(({ member }) => member),
+        );
     const makeBootData = await bootDataFactory(nova, this.tokens, this.#openKubernetes);
     const boot = { pool: request.pool, taints: request.template.taints, bootTimeoutMs: rollout.bootTimeout };
     const names = Array.from({ length: count }, () => newServerName(this.#clusterName, request.name));

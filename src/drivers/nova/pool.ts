@@ -11,7 +11,7 @@ export interface NovaPool extends DriverPool {
   readonly specs: readonly NovaPoolSpec[];
   /** These servers belong to their group even before their metadata says so. */
   readonly adopted?: AdoptedServers | undefined;
-  /** These servers are being replaced, and their replacements should take their zones. */
+  /** These servers are being replaced, although their group stays. */
   readonly leaving?: readonly string[] | undefined;
 }
 
@@ -47,6 +47,7 @@ export function specFor(
   const specs = pool?.specs ?? [];
   const nova = specs
     .flatMap((spec) => [spec, { ...spec, inPlace: pool?.journal?.settled?.inPlace }])
+    .map((spec) => ({ ...spec, revision: request.template.revision }))
     .find((spec) => buildNovaTemplate(spec, request.imageId, request.flavor).hash === request.template.hash)?.nova;
   const [newest] = specs;
   if (nova && newest)

@@ -202,11 +202,11 @@ async function joinErrors(
 }
 
 /** Refuses a change after which a server, or this run, could not reach the cluster. */
-async function checkJoining(connections: DriverContext, context: PreflightContext): Promise<void> {
+async function checkJoining(connections: DriverContext, context: PreflightContext, updatesAll: boolean): Promise<void> {
   const { spec, template } = context;
   const { staying, leaving } = partitionServers(context);
   const rebuilt = staying.filter(
-    (member) => spec.inPlace?.method === "rebuild" && isOutdated(template, member, undefined),
+    (member) => spec.inPlace?.method === "rebuild" && (updatesAll || isOutdated(template, member, undefined)),
   );
   const fieldErrors = [
     ...(await joinErrors(connections, context, rebuilt)),
@@ -247,7 +247,7 @@ export async function prepareNovaPool(
   const [adopting, { refs, warnings }] = await allOrFieldErrors([
     adopt(context),
     checkNetworkRefs(context),
-    checkJoining(connections, context),
+    checkJoining(connections, context, change.updatesAll === true),
   ]);
   const [losses, bootErrors] = await Promise.all([
     refs ? checkLostSettings(connections, context, adopting, refs) : [],

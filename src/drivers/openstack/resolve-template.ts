@@ -2,12 +2,13 @@
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { Template } from "../../engine/journal.ts";
 import type { Flavor, Image } from "../../engine/model/cloud.ts";
+import { keepsDisks } from "../../engine/model/in-place.ts";
 import type { Catalog } from "../../engine/ports.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import { allOrFieldErrors, catchFieldErrors } from "../../lib/field-errors.ts";
 import type { DriverPlugin, ResolvedTemplate, TemplateRequest } from "../plugin.ts";
 import { flavorInUse, imageInUse, type RetiredClients } from "./retired.ts";
-import { changedKeys, templateFieldsOf } from "./template.ts";
+import { changedKeys, rehashed, templateFieldsOf } from "./template.ts";
 
 type TemplateBuilder = DriverPlugin["buildTemplate"];
 
@@ -50,7 +51,9 @@ function resolveFromApplied(
     (spec.maxSize ?? spec.size) === 0 &&
     imageId === applied.imageId &&
     !changedKeys(template, applied).includes("magnumLabels");
-  return template.hash === hash || isPartialConfig ? template : undefined;
+  // A restart needs no image, whatever its revision.
+  const booted = keepsDisks(template) ? rehashed({ ...template, revision: applied.revision }) : template;
+  return booted.hash === hash || isPartialConfig ? template : undefined;
 }
 
 /** An adoption boots no server, so it takes an image or a flavor that has been retired since the servers booted. */

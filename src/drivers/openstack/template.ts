@@ -46,7 +46,8 @@ export function generationHash(
 }
 
 function hashOf(template: Template, fields: OpenStackTemplateFields): string {
-  const more = [fields.machine, template.inPlace?.version].filter((part) => part !== undefined);
+  const revision = template.revision === undefined ? undefined : `revision ${template.revision}`;
+  const more = [fields.machine, template.inPlace?.version, revision].filter((part) => part !== undefined);
   return generationHash(template.imageId, template.flavor.name, fields.magnumLabels, ...more);
 }
 

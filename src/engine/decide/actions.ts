@@ -10,6 +10,11 @@ export interface HookCall {
   readonly context: Omit<HookContext, "cluster">;
 }
 
+export type UpdateStep =
+  | { readonly method: "rebuild"; readonly imageId: string }
+  | { readonly method: "reboot" }
+  | ({ readonly method: "hook" } & HookCall);
+
 export type ActionEffect =
   | { readonly kind: "create"; readonly request: GroupRequest }
   | { readonly kind: "grow"; readonly group: Group; readonly size: number; readonly request: GroupRequest }
@@ -37,8 +42,8 @@ export type ActionEffect =
   | { readonly kind: "restoreReplicas"; readonly workload: Workload }
   | { readonly kind: "replaceClaims"; readonly pod: Pod; readonly volumes: readonly Volume[] }
   | ({ readonly kind: "hooks" } & HookCall)
-  /** This rebuilds the server or runs its update hooks, after the same fresh read as a removal. */
-  | { readonly kind: "update"; readonly server: Server; readonly step: { readonly imageId: string } | HookCall }
+  /** This rebuilds or reboots the server, or runs its update hooks, after the same fresh read as a removal. */
+  | { readonly kind: "update"; readonly server: Server; readonly step: UpdateStep }
   | { readonly kind: "stop"; readonly server: Server }
   /** `server` is absent once the member's server is gone. */
   | { readonly kind: "leaveEtcd"; readonly memberId: string; readonly server: Server | undefined }

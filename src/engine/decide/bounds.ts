@@ -45,13 +45,16 @@ function outgoingOf({ removals }: Operation, { target, leaving, removing }: Pool
 function limitsOf(
   { rollout, controlPlane }: GoalSpec,
   operation: Operation,
+  { leaving }: PoolMembers,
 ): Pick<Bounds, "maxSurge" | "maxUnavailable"> {
   const size = operation.target?.size ?? 0;
   const most = controlPlane ? 1 : Infinity;
   const isInPlace = operation.target?.inPlace !== undefined && !operation.replacing?.length;
   const maxSurge = isInPlace ? 0 : Math.min(most, resolveIntOrPercent(rollout.maxSurge, size, "up"));
-  // A percentage that rounds to nothing must still let one node go.
-  const maxUnavailable = Math.max(resolveIntOrPercent(rollout.maxUnavailable, size, "down"), maxSurge === 0 ? 1 : 0);
+  const hasUpdates = !!operation.updates?.length || leaving.some(({ outdated }) => outdated);
+  // One node must be free to go if a percentage rounds to nothing, or if updates run beside a replacement.
+  const least = maxSurge === 0 || hasUpdates ? 1 : 0;
+  const maxUnavailable = Math.max(resolveIntOrPercent(rollout.maxUnavailable, size, "down"), least);
   return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
 }
 
@@ -69,7 +72,7 @@ export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolM
   const { rollout, hooks } = spec;
   const { groups, target, staying, leaving } = membership;
   const size = operation.target?.size ?? 0;
-  const { maxSurge, maxUnavailable } = limitsOf(spec, operation);
+  const { maxSurge, maxUnavailable } = limitsOf(spec, operation, membership);
   const largest = Math.max(size, operation.startSize, operation.rollback?.from?.size ?? 0);
   const servers = groups.reduce((sum, group) => sum + serversIn(group, group === target), 0);
   const proven = staying.filter(({ readiness }) => readiness !== "proving").length;

@@ -61,10 +61,13 @@ export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[]
 export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: Operation): PoolMembers {
   const groups = groupsOf(snapshot, journal);
   const { target: template, replacing = [], updates = [] } = operation;
+  const due = new Set(operation.due);
   const target = groups.find(({ name }) => name === template?.group);
   const establishedIds = new Set(operation.established);
   const unwanted = new Set([...operation.surplus, ...replacing]);
   const removed = new Set(operation.removals.map(({ serverId }) => serverId));
+  const needsUpdate = (member: Member, node: Node | undefined): boolean =>
+    template?.inPlace !== undefined && (due.has(member.id) || isOutdated(template, member, node));
   const serverOf = (member: Member, group: Group, isKept: boolean): Server => {
     const node = snapshot.cluster.nodeOfServer(member.id);
     const nodeState = node && nodeStateOf(node);
@@ -75,7 +78,7 @@ export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: O
     const update = isKept ? updates.find(({ serverId }) => serverId === member.id) : undefined;
     // A server that is still booting could not be updated yet.
     const mayBeOutdated = isKept && !update && (established || node !== undefined);
-    const outdated = mayBeOutdated && template?.inPlace !== undefined && isOutdated(template, member, node);
+    const outdated = mayBeOutdated && needsUpdate(member, node);
     const readiness = update ? "proving" : readinessOf(nodeState, established);
     return { member, group, node, nodeState, established, readiness, outdated, update };
   };

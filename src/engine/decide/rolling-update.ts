@@ -24,6 +24,7 @@ import type { Snapshot } from "./snapshot.ts";
 import { syncTargetToLiveSize } from "./autoscaler/size-range.ts";
 import { awaitServersWithoutNode, powerOffUnreachable } from "./scale-down/unreachable-nodes.ts";
 import { planSoak, type SoakStatus } from "./gates/soak.ts";
+import { planZones } from "./gates/zones.ts";
 import { awaitStalledPool } from "./stall.ts";
 import { evaluateGate, checkBootWindow, finishCanary } from "./gates/gates.ts";
 import { pickSurplus } from "./scale-down/surplus.ts";
@@ -172,7 +173,7 @@ function planAfterDrains(step: PoolStep, report: DrainReport): void {
   const hasNoSurges = planSurgeCleanup(step, report);
   if (gate === "held") return setProgress(pool, pausedPhaseOf(pool), report.drained.length);
   const isQuiet = report.noPodsMoving && pool.bounds.booting === 0 && !isActing(pool);
-  const soak = gate === "canary" ? "due" : planSoak(pool, report, isQuiet);
+  const soak = gate === "canary" ? "due" : planZones({ pool, isQuiet, soak: planSoak(pool, report, isQuiet) });
   const drainedPool = { ...step, report, hasNoSurges, isQuiet, soak };
   for (const runStep of STEPS_AFTER_DRAINS) runStep(drainedPool);
 }
@@ -200,10 +201,10 @@ function failIfGroupCannotGo(pool: PoolContext): void {
   if (error) pool.plan.fail("UnsupportedByDriver", `The rollout cannot finish: ${error.message}`, "rollback");
 }
 
-function planBeforeDrains(pool: PoolContext, quota: QuotaTracker): PoolStep {
+function planBeforeDrains(pool: PoolContext, moving: readonly PoolContext[], quota: QuotaTracker): PoolStep {
   failIfGroupCannotGo(pool);
   reconcileRemovals(pool);
-  const gate = evaluateGate(pool);
+  const gate = evaluateGate(pool, moving);
   const scaleUp = gate === "held" || !checkBootWindow(pool) ? "idle" : planScaleUp(pool, quota);
   const { complete, becameUnready } = planNewNodes(pool);
   return { pool, scaleUp, gate, becameUnready, newNodesInService: complete };
@@ -238,7 +239,7 @@ export function planRollingUpdate(
   moving: readonly PoolContext[],
 ): number | undefined {
   const quota = new QuotaTracker(snapshot.cloud.quota, pools);
-  const steps = reconcileSizes(moving).map((pool) => planBeforeDrains(pool, quota));
+  const steps = reconcileSizes(moving).map((pool) => planBeforeDrains(pool, moving, quota));
   const { reports, taintsRelaxedAtCount } = planDrains(snapshot, pools, steps);
   const reported = steps.flatMap((step) => {
     const report = reports.get(step.pool);

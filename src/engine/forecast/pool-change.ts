@@ -40,6 +40,8 @@ function actionOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight):
   if (journal?.operation?.rollback) return "rollBack";
   if (!before) return spec.adopt === undefined ? "create" : "adopt";
   if (before.operation && isSameTemplate(before.operation.target, template)) return "resume";
+  if (journal?.operation?.due) return "updateInPlace";
+  if (journal?.operation?.replacing) return "replace";
   return before.settled ? actionBetween(before.settled, template, before.pool === spec.name) : "create";
 }
 
@@ -60,9 +62,9 @@ function targetGroupOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPrefli
 function leavingNodes(snapshot: ForecastSnapshot, cluster: ClusterView, preflight: PoolPreflight): Node[] {
   if (isRetainingDelete(preflight.goal)) return [];
   const template = templateOf(preflight.goal);
-  const { surplus = [], replacing = [] } = preflight.journal?.operation ?? {};
+  const { surplus = [], replacing = [], due = [] } = preflight.journal?.operation ?? {};
   const target = targetGroupOf(snapshot, preflight);
-  const unwanted = new Set([...surplus, ...replacing]);
+  const unwanted = new Set([...surplus, ...replacing, ...due]);
   const isOutdatedMember = (member: Member): boolean =>
     template !== undefined && isOutdated(template, member, cluster.nodeOfServer(member.id));
   return groupsFor(snapshot, preflight.goal)
@@ -79,7 +81,9 @@ export function poolChangeOf(snapshot: ForecastSnapshot, cluster: ClusterView, p
   const target = targetGroupOf(snapshot, preflight);
   const leaving = leavingNodes(snapshot, cluster, preflight);
   const size = (operation?.target ?? template)?.size ?? 0;
-  const serversToCreate = Math.max(0, size - (snapshot.cloud.groups.get(target ?? "")?.size ?? 0));
+  const { size: present = 0, members = [] } = snapshot.cloud.groups.get(target ?? "") ?? {};
+  const replaced = new Set(operation?.replacing);
+  const serversToCreate = Math.max(0, size - present + members.filter(({ id }) => replaced.has(id)).length);
   // A pool that grows adds its extra servers on top of the surge. For example, going from 4 to 6 nodes with a maxSurge
   // of 1 requests 1 + (6 - 4) = 3 servers at once.
   const headroom =

@@ -8,7 +8,7 @@ import type { Group, Quota } from "../model/cloud.ts";
 import { nodeStateOf } from "../model/node-state.ts";
 import type { DisruptionBudget, ClusterChange, SchedulingConstraints, Node, Pod } from "../model/cluster.ts";
 import { isLive, isNodeBound } from "../model/pods.ts";
-import { ZONE } from "../simulation/servers.ts";
+import { zoneOf } from "../model/topology.ts";
 import type { IntOrPercent } from "../../config/schema/int-or-percent.ts";
 import { groupsFor, type ForecastSnapshot, type ForecastRequest, withRolloutSettings } from "./snapshot.ts";
 
@@ -124,8 +124,7 @@ interface NodeSample {
 }
 
 /** Nodes of one group with the same class can stand in for each other. */
-const nodeClassOf = (node: Node): string =>
-  [nodeStateOf(node)?.step, node.ready, node.cordoned, node.labels[ZONE]].join();
+const nodeClassOf = (node: Node): string => [nodeStateOf(node)?.step, node.ready, node.cordoned, zoneOf(node)].join();
 
 const movablePods = ({ pods }: WorkloadPods): Pod[] =>
   [...pods].filter(

@@ -4,6 +4,7 @@ import { serializeJournal } from "../journal.ts";
 import type { Flavor, Group } from "../model/cloud.ts";
 import type { ClusterChange, SchedulingConstraints, Pod, Workload } from "../model/cluster.ts";
 import { isFinished, isLive, workloadIdOf } from "../model/pods.ts";
+import { zoneOf } from "../model/topology.ts";
 import type { NodeTemplate } from "../simulation/servers.ts";
 import { World } from "../simulation/world.ts";
 import { templatesFrom } from "./node-templates.ts";
@@ -94,6 +95,7 @@ function configureNodeTemplates(world: World, snapshot: ForecastSnapshot, goals:
     const { template, spec } = goal;
     const groups = groupsFor(snapshot, goal);
     const own = sourceNodesIn(groups);
+    if (spec.rollout.byZone) own.sort((a, b) => zoneOf(a.node).localeCompare(zoneOf(b.node)));
     const awaited = Object.fromEntries(spec.rollout.waitForResources.map((resource) => [resource, 1]));
     const found = templatesFrom(own.length > 0 ? own : allWorkers, template.flavor);
     const templates = (found.length > 0 ? found : [{}]).map((node: NodeTemplate) => ({

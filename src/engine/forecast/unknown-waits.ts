@@ -8,6 +8,7 @@ import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { ClusterChange, Pod } from "../model/cluster.ts";
 import { isNodeAgent } from "../model/pod-kinds.ts";
 import { isRecreated, workloadIdOf } from "../model/pods.ts";
+import { zoneOf } from "../model/topology.ts";
 import type { PoolChange } from "./pool-change.ts";
 import {
   journalFor,
@@ -52,6 +53,9 @@ function skippedSoak(snapshot: ForecastSnapshot, goal: Goal): number {
   const since = journalFor(snapshot, goal)?.operation?.soakingSince ?? snapshot.now;
   return Math.max(0, since + goal.spec.rollout.soak - snapshot.now - LONGEST_SOAK_MS);
 }
+
+const soakCountOf = ({ goal, leaving }: PoolChange): number =>
+  goal.spec.rollout.byZone && !goal.spec.controlPlane ? new Set(leaving.map(zoneOf)).size : 1;
 
 /** The simulation lacks the budgets that make nodes drain one at a time, so it gets that limit as a setting. */
 function withoutWaits(cluster: ClusterView, { goal, pods }: PoolChange, skippedSoakMs: number): Goal {
@@ -112,14 +116,14 @@ export function removeUnknownWaits(
   const isLeftOut = (change: ClusterChange): boolean =>
     (change.kind === "pod" && finishing.has(change.object)) ||
     (change.kind === "budget" && ignoredBudgets.has(change.object.id));
-  const skippedSoakMs = new Map(changes.map((change) => [poolNameOf(change), skippedSoak(snapshot, change.goal)]));
+  const skippedInAll = (change: PoolChange): number => skippedSoak(snapshot, change.goal) * soakCountOf(change);
   return {
     snapshot: { ...snapshot, objects: snapshot.objects.filter((change) => !isLeftOut(change)) },
     poolRequests: changes.map((change) => ({
       after: change.after,
-      goal: withoutWaits(cluster, change, skippedSoakMs.get(poolNameOf(change)) ?? 0),
+      goal: withoutWaits(cluster, change, skippedSoak(snapshot, change.goal)),
     })),
-    skippedSoakMs,
+    skippedSoakMs: new Map(changes.map((change) => [poolNameOf(change), skippedInAll(change)])),
     notCounted: changes.flatMap((change) => describeWaits(change, exhausted.get(change) ?? [])),
   };
 }

@@ -3,6 +3,7 @@ import type { Action, HookCall } from "../decide/actions.ts";
 import { cameDuringDrain } from "../decide/drain/returning-pods.ts";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { ClusterIndex } from "../model/index/cluster-index.ts";
+import { keepsDisks } from "../model/in-place.ts";
 import { isOutOfService } from "../model/node-state.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node, Pod, Workload } from "../model/cluster.ts";
@@ -37,8 +38,8 @@ function verifyServerDrained(
   { spec }: Goal,
   { group, member, update }: Server,
 ): Promise<void> {
-  const keepsDisks = update !== undefined && spec.inPlace?.method === "hook";
-  return verifyDrained({ ports, view: index, settings: spec.rollout, keepsDisks }, group, [member]);
+  const isRestart = update !== undefined && keepsDisks(spec);
+  return verifyDrained({ ports, view: index, settings: spec.rollout, keepsDisks: isRestart }, group, [member]);
 }
 
 async function verifyQuorum(
@@ -113,7 +114,9 @@ export class ActionExecutor {
     if (action.kind === "stop") return stopServer(this.#deps, goal, action.server);
     const { server, step } = action;
     await verifySafeToUpdate(this.#deps, goal, server);
-    if ("imageId" in step) await this.#deps.ports.driver.rebuildServer(server.member.id, step.imageId);
+    const { driver } = this.#deps.ports;
+    if (step.method === "rebuild") await driver.rebuildServer(server.member.id, step.imageId);
+    else if (step.method === "reboot") await driver.rebootServer(server.member.id);
     else await this.#runHooks(step, rollout);
   }
 

@@ -97,6 +97,9 @@ export interface Node {
   readonly taints: readonly Taint[];
   readonly cordoned: boolean;
   readonly ready: boolean;
+  readonly createdAt?: number | undefined;
+  /** When the status of its Ready condition last changed. */
+  readonly readyChangedAt?: number | undefined;
   /** The status of its Ready condition is Unknown, because its kubelet has stopped reporting. */
   readonly unreachable: boolean;
   /** Each condition that is not healthy, as "Type=Status: message". */

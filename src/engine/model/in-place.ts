@@ -5,6 +5,14 @@ import type { Node } from "./cluster.ts";
 /** The hash of a group whose servers no longer run what it boots. No later generation reuses it. */
 export const MIXED_GENERATION_HASH = "mixed";
 
+/** An update hook and a reboot only restart a server, while a rebuild wipes it. */
+export const keepsDisks = (template: Pick<Template, "inPlace"> | undefined): boolean =>
+  template?.inPlace !== undefined && template.inPlace.method !== "rebuild";
+
+/** Nothing on a server tells its revision, so a new one is due on all of them. */
+export const hasNewRevisionInPlace = (template: Template | undefined, settled: Template | undefined): boolean =>
+  template?.inPlace !== undefined && settled !== undefined && template.revision !== settled.revision;
+
 /** "9.1" is in "Linux 9.1 (Plow)" and in "v9.1+rke2", and not in "19.1", "9.10" or "9.1.2". */
 export function containsVersion(reported: string, version: string): boolean {
   const escaped = version.replace(/[^\w\s]/g, "\\$&");

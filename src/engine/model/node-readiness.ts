@@ -12,7 +12,7 @@ export interface NotReadyReason {
   readonly pod?: Pod | undefined;
 }
 
-interface ServerAndNode {
+export interface ServerAndNode {
   readonly member: Member;
   readonly node: Node | undefined;
 }

@@ -1,7 +1,7 @@
 /** What node labels and volumes say about where a pod can run. */
 import type { Labels, Node, Volume } from "./cluster.ts";
 import { EXCLUSION_LABEL, HOSTNAME_LABEL } from "./well-known.ts";
-import { PLATFORM_LABEL_DOMAINS } from "../../lib/well-known-labels.ts";
+import { PLATFORM_LABEL_DOMAINS, ZONE_LABEL } from "../../lib/well-known-labels.ts";
 
 /** As Go's strconv.ParseBool reads it. */
 const PARSES_AS_FALSE = /^(0|f|F|false|False|FALSE)$/;
@@ -10,6 +10,9 @@ const PLATFORM_DOMAINS = PLATFORM_LABEL_DOMAINS.join("|").replaceAll(".", "\\.")
 
 /** Labels that the kubelet, the cloud provider, the cluster's manager or a rollout puts on every node. */
 export const SYSTEM_LABEL_KEY = new RegExp(`^(node-rollout|([^/]+\\.)?(${PLATFORM_DOMAINS}))/`);
+
+/** Nodes without the label count as one zone, whose name is empty. */
+export const zoneOf = ({ labels }: Pick<Node, "labels">): string => labels[ZONE_LABEL] ?? "";
 
 /** Each CSI driver has its own key for these, such as `topology.ebs.csi.aws.com/zone`. */
 export const isZoneKey = (key: string): boolean => /(zone|region)$/.test(key);

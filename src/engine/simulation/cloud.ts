@@ -3,7 +3,8 @@ import type { GroupCapabilities, CloudView, Flavor, Group, GroupSettings, Member
 import type { Node } from "../model/cluster.ts";
 import type { GroupRequest } from "../ports.ts";
 import { NODE_GROUP_LABEL } from "../../lib/well-known-labels.ts";
-import { type NodeTemplate, type Server, type Servers, ZONE } from "./servers.ts";
+import type { NodeTemplate, Server, Servers } from "./servers.ts";
+import { ZONE_LABEL } from "../../lib/well-known-labels.ts";
 import type { SimulationEnv } from "./store.ts";
 
 /** Describes how the simulated driver acts. Any field may be changed at any time. */
@@ -99,7 +100,7 @@ export class Cloud {
         ...member,
         group: name,
         flavor,
-        zone: node?.labels[ZONE],
+        zone: node?.labels[ZONE_LABEL],
         nodeName,
         quotaAmounts: quotaUsage?.perServer,
       });

@@ -30,6 +30,7 @@ export function driverPort(env: DriverPortEnv, signal: AbortSignal): PoolDriver 
           throw new RolloutError("RebuildNotPossible", `Server ${id} cannot be rebuilt, as it no longer exists.`);
         servers.restart(id, { imageId });
       }),
+    rebootServer: (id) => call("rebootServer", id, () => (servers.all.has(id) ? servers.restart(id, {}) : undefined)),
     stopServer: (id) => call("stopServer", id, () => (servers.all.has(id) ? servers.stop(id) : undefined)),
     readServer: (id) =>
       call("readServer", id, () => {

@@ -6,9 +6,7 @@ import type { Kubelets } from "./kubelets.ts";
 import { type NodeLifecycle, NOT_READY_TAINT } from "./node-lifecycle.ts";
 import type { ImageBehaviour } from "./settings.ts";
 import type { SimulationEnv } from "./store.ts";
-import { NODE_GROUP_LABEL } from "../../lib/well-known-labels.ts";
-
-export const ZONE = "topology.kubernetes.io/zone";
+import { NODE_GROUP_LABEL, ZONE_LABEL } from "../../lib/well-known-labels.ts";
 
 export interface Server extends Member {
   readonly group: string;
@@ -234,7 +232,7 @@ export class Servers {
         ...template.labels,
         ...Object.fromEntries((template.perNodeLabels ?? []).map((key) => [key, name])),
         ...settings.nodeLabels,
-        ...(zone !== undefined && { [ZONE]: zone }),
+        ...(zone !== undefined && { [ZONE_LABEL]: zone }),
         [HOSTNAME]: name,
         [NODE_GROUP_LABEL]: group,
       },
@@ -242,6 +240,7 @@ export class Servers {
       taints: [...settings.taints, NOT_READY_TAINT],
       cordoned: false,
       ready: false,
+      createdAt: this.#env.clock.now(),
       unreachable: false,
       badConditions: ["Ready=False: container runtime network not ready"],
       capacity: resources,

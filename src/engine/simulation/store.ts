@@ -100,7 +100,10 @@ export class Store {
 
   updateNode(name: string, changes: Partial<Node>): void {
     const node = this.nodes.get(name);
-    if (node) this.apply({ kind: "node", object: { ...node, ...changes } });
+    if (!node) return;
+    const flips = changes.ready !== undefined && changes.ready !== node.ready;
+    const readyChangedAt = flips ? this.#clock.now() : node.readyChangedAt;
+    this.apply({ kind: "node", object: { ...node, readyChangedAt, ...changes } });
   }
 
   updatePod(uid: string, changes: Partial<Pod>): void {

@@ -120,7 +120,7 @@ export class AgentPools implements PoolApi {
     const { value, fieldErrors } = await catchFieldErrors(
       resolveInCatalog(cloud.catalog, templateRequest, buildTemplate, () => Promise.resolve(cloud)),
     );
-    const { nodes = [], drift = [], imageDrift } = view ?? {};
+    const { nodes = [], drift = [], imageDrift, nodesDown } = view ?? {};
     return {
       clusterId,
       imageId: value?.template.imageId,
@@ -128,6 +128,7 @@ export class AgentPools implements PoolApi {
       journal,
       nodes,
       drift,
+      nodesDown,
       imageDrift: value?.template.imageId === journal?.settled?.imageId ? imageDrift : undefined,
       members: [],
       ...this.#syncStatus(request, snapshot),

@@ -39,7 +39,7 @@ export function statusFromMailbox(
 ): ClusterStatus {
   const journals = reportedJournals(snapshot, heartbeat);
   const unreported = { runner: undefined, commands: new Map(), nodes: [], podsLeftByNode: new Map(), cloud: undefined };
-  const status = statusOf(cluster, { ...unreported, journals });
+  const status = statusOf(cluster, { ...unreported, journals, now });
   const jobOf = (pool: string): AgentJob | undefined => snapshot.get(reportSlot(pool))?.job;
   const isBusy = heartbeat.pools.map(jobOf).some((job) => job && !job.result);
   return {
@@ -48,6 +48,7 @@ export function statusFromMailbox(
     pools: status.pools.map((pool) => ({
       ...withJob(pool, jobOf(pool.name), journals.get(pool.name)),
       imageDrift: snapshot.get(reportSlot(pool.name))?.view?.imageDrift,
+      nodesDown: snapshot.get(reportSlot(pool.name))?.view?.nodesDown,
     })),
     gaps: [
       ...(isHeartbeatStale(heartbeat, now, 0)

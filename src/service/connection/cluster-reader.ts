@@ -4,6 +4,8 @@ import { driverChangeError, type DriverRegistry } from "../../drivers/registry.t
 import type { Template } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import { hasNewRevisionInPlace } from "../../engine/model/in-place.ts";
+import { upkeepOf } from "../../engine/model/node-upkeep.ts";
 import { ConfigError } from "../../lib/errors.ts";
 import type { ApplyRequest } from "../requests.ts";
 import type { Adapters, ConnectionConfig } from "./adapters.ts";
@@ -24,12 +26,14 @@ type PoolChangeRequest = Pick<ApplyRequest, "spec" | "previous" | "replace"> & {
  */
 export class ClusterReader {
   readonly drivers: DriverRegistry;
+  readonly now: () => number;
   readonly #connections: Connections;
   #nodesAndJournals: Promise<NodesAndJournals> | undefined;
   #journaledPools: Promise<DriverPool[]> | undefined;
 
   constructor(adapters: Adapters, connectionConfig: ConnectionConfig, signal: AbortSignal) {
     this.drivers = adapters.drivers;
+    this.now = () => adapters.clock.now();
     this.#connections = new Connections(adapters, connectionConfig, signal);
   }
 
@@ -98,7 +102,15 @@ export class ClusterReader {
     const recorded = pool.journal ? this.drivers.ofSettings(pool.journal.inherited) : selected;
     if (recorded !== selected) throw new ConfigError([driverChangeError(recorded, selected)]);
     const readView = (): Promise<CloudView> => this.cloudView(cluster, [pool]);
-    const change = { pool, spec, template, nodes, replacing: replace?.serverIds ?? [], readView };
+    const { journal } = pool;
+    const mayNeedUpkeep = journal && (spec.maxNodeAge ?? spec.repairAfter) !== undefined;
+    const { toRepair = [], expired = [] } = mayNeedUpkeep
+      ? upkeepOf({ journal, cloud: await readView(), nodes, now: this.now() }, spec)
+      : {};
+    const replacing =
+      replace?.serverIds ?? [...toRepair, ...(spec.inPlace ? [] : expired)].map(({ member }) => member.id);
+    const updatesAll = expired.length > 0 || hasNewRevisionInPlace(template, journal?.settled);
+    const change = { pool, spec, template, nodes, replacing, updatesAll, readView };
     return (await this.session(pool.driver)).preflight(cluster, change);
   }
 

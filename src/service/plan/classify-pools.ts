@@ -10,7 +10,7 @@ import type { Node } from "../../engine/model/cluster.ts";
 import { onDeleteSchema } from "../../config/schema/base-pool.ts";
 import { DEFAULT_DRAIN_SETTINGS } from "../../config/schema/drain-settings.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
-import { driftOf, imageDriftOf } from "../status/drift.ts";
+import { driftOf, imageDriftOf, upkeepDriftOf } from "../status/drift.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import { drivers } from "../../drivers/index.ts";
 import type { ResolvedTemplate } from "../../drivers/plugin.ts";
@@ -27,6 +27,7 @@ interface ObservedState {
   readonly cloud: CloudView;
   readonly nodes: readonly Node[];
   readonly journals: ReadonlyMap<string, Journal>;
+  readonly now: number;
 }
 
 /** With a scope, the engine refuses a pool that belongs to another. */
@@ -69,7 +70,8 @@ export function classifyPools(
   const isUpToDate = ({ spec, template }: DesiredPool): boolean => {
     const journal = journals.get(spec.name);
     if (!journal || journal.operation || ownerFor(request, spec.name, journal) !== journal.owner) return false;
-    return isSameTemplate(journal.settled, template) && driftOf(journal, cloud, nodes).length === 0;
+    const drift = [...driftOf(journal, cloud, nodes), ...upkeepDriftOf({ ...observed, journal }, spec).due];
+    return isSameTemplate(journal.settled, template) && drift.length === 0;
   };
   const changing = desired
     .filter((pool) => !isUpToDate(pool))
@@ -86,10 +88,13 @@ export function classifyPools(
     const avoid = changing.filter((other) => other.dependencies.has(name) && rolls(other)).map(({ spec }) => spec.name);
     return { goal: { kind: "apply", ...pool, owner, avoid }, after: [...dependencies] };
   });
-  const unchanged = desired.filter(isUpToDate).map(({ spec: { name } }): PoolPlan => {
+  const unchanged = desired.filter(isUpToDate).map(({ spec }): PoolPlan => {
+    const { name } = spec;
     const journal = journals.get(name);
     const settled = generationOf(journal?.settled);
-    const message = journal && imageDriftOf(journal, cloud);
+    const lasting = journal
+      ? [imageDriftOf(journal, cloud), upkeepDriftOf({ ...observed, journal }, spec).nodesDown]
+      : [];
     return {
       ...emptyPoolPlan(name),
       verdict: "unchanged",
@@ -97,7 +102,9 @@ export function classifyPools(
       from: settled,
       to: settled,
       estimatedSeconds: 0,
-      ...warningFields(message === undefined ? [] : [{ reason: "DriftDetected", message }]),
+      ...warningFields(
+        lasting.flatMap((message) => (message === undefined ? [] : { reason: "DriftDetected", message })),
+      ),
     };
   });
   return {

@@ -80,7 +80,13 @@ async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader)
     else invalid.push(blocked(spec.name, fieldErrors));
   }
   const cloud = await reader.cloudView(cluster, preparedPools);
-  return { cloud, journals, invalid, warnings, ...classifyPools(request, desired, { cloud, nodes, journals }) };
+  return {
+    cloud,
+    journals,
+    invalid,
+    warnings,
+    ...classifyPools(request, desired, { cloud, nodes, journals, now: reader.now() }),
+  };
 }
 
 async function readForecastInput(

@@ -37,7 +37,7 @@ export const isReplacing = ({ operation, settled }: Journal): boolean =>
 const configError = (error: FieldError): ConfigError => new ConfigError([error]);
 
 function withTemplate(spec: PoolSpec, settled: GroupTemplate): PoolSpec {
-  const { image, size, range, nodeLabels, taints, inPlace } = settled;
+  const { image, size, range, nodeLabels, taints, inPlace, revision } = settled;
   return {
     ...spec,
     ...drivers.ofConfig(spec).configOf(settled),
@@ -45,6 +45,9 @@ function withTemplate(spec: PoolSpec, settled: GroupTemplate): PoolSpec {
     nodeLabels,
     taints: [...taints],
     inPlace,
+    revision,
+    maxNodeAge: undefined,
+    repairAfter: undefined,
     size: range?.min ?? size,
     minSize: range?.min,
     maxSize: range?.max,

@@ -93,6 +93,10 @@ export class DriverRouter implements PoolDriver {
     return this.#writerOfServer(id).rebuildServer(id, imageId);
   }
 
+  rebootServer(id: string): Promise<void> {
+    return this.#writerOfServer(id).rebootServer(id);
+  }
+
   stopServer(id: string): Promise<void> {
     return this.#writerOfServer(id).stopServer(id);
   }

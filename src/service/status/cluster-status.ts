@@ -14,7 +14,7 @@ import { withRunningImage } from "../../engine/model/image-drift.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
 import { commandFor, type RunRecords, type PoolRunState, runStateOf } from "../control/command-results.ts";
 import { nodesByServer } from "../../engine/model/server-node-match.ts";
-import { imageDriftOf, rulesOf } from "./drift.ts";
+import { imageDriftOf, rulesOf, upkeepDriftOf } from "./drift.ts";
 import { RERUN_COMMANDS } from "../../reports/problem.ts";
 
 export interface StatusInput extends RunRecords {
@@ -23,6 +23,7 @@ export interface StatusInput extends RunRecords {
   readonly podsLeftByNode: ReadonlyMap<string, number>;
   /** Undefined if the cloud is out of reach. */
   readonly cloud: CloudView | undefined;
+  readonly now: number;
 }
 
 export interface NodeStatus {
@@ -52,6 +53,8 @@ export interface PoolStatus {
   readonly previousImageId: string | undefined;
   /** Says that the servers no longer run `imageId`, and what to do. */
   readonly imageDrift?: string | undefined;
+  /** Names the nodes that are down, and says what to do. */
+  readonly nodesDown?: string | undefined;
   readonly progress: (Pick<Progress, "newNodes" | "oldNodes"> & { readonly fraction: number }) | undefined;
   readonly podsLeft: number | undefined;
   readonly secondsLeft?: number | undefined;
@@ -200,6 +203,14 @@ function waitReasonsOf(state: PoolRunState, live: Progress | undefined): Progres
   return live ? live.waitReasons : [];
 }
 
+const driftStatusOf = (
+  journal: Journal,
+  { cloud, nodes, now }: StatusInput,
+): Pick<PoolStatus, "imageDrift" | "nodesDown"> => ({
+  imageDrift: cloud && imageDriftOf(journal, cloud),
+  nodesDown: cloud && upkeepDriftOf({ journal, cloud, nodes, now }).nodesDown,
+});
+
 function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const { pool, operation, owner } = journal;
   const state = runStateOf(journal, input);
@@ -220,7 +231,7 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
     imageId,
     size,
     previousImageId: operation?.previous?.imageId,
-    imageDrift: input.cloud && imageDriftOf(journal, input.cloud),
+    ...driftStatusOf(journal, input),
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
     waitingFor: waitsOf(journal, state, input, live),

@@ -5,6 +5,13 @@ import type { Journal, GroupTemplate } from "../../engine/journal.ts";
 import { isSameTaint, POOL_LABEL } from "../../engine/model/node-state.ts";
 import type { CloudView, Group } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
+import {
+  describeDueUpkeep,
+  describeNodesLeftDown,
+  type UpkeepInput,
+  upkeepOf,
+  type UpkeepSettings,
+} from "../../engine/model/node-upkeep.ts";
 import { orphanedGroups } from "../../engine/model/orphaned-groups.ts";
 import type { PoolMember } from "../requests.ts";
 import { namesServer, nodeOfServer, nodesByServer, serverIdsOf } from "../../engine/model/server-node-match.ts";
@@ -88,6 +95,19 @@ export const hasUnlabelledNodes = (journal: Journal, view: CloudView, nodes: rea
 /** Unlike other drift, no run repairs this: the config has to follow the servers. */
 export const imageDriftOf = (journal: Journal, view: CloudView): string | undefined =>
   journal.operation ? undefined : describeImageDrift(journal, view, rulesOf(journal));
+
+export interface UpkeepDrift {
+  /** Says why a run replaces or updates nodes although the config has not changed, a sentence each. */
+  readonly due: readonly string[];
+  /** Names the nodes that are down, and that a run would leave so. */
+  readonly nodesDown: string | undefined;
+}
+
+export function upkeepDriftOf(input: UpkeepInput, settings: UpkeepSettings = {}): UpkeepDrift {
+  if (input.journal.operation) return { due: [], nodesDown: undefined };
+  const upkeep = upkeepOf(input, settings);
+  return { due: describeDueUpkeep(upkeep, settings), nodesDown: describeNodesLeftDown(upkeep) };
+}
 
 /** A pool in the middle of a rollout has no drift: it is meant to differ from what was last applied. */
 export function driftOf(journal: Journal, view: CloudView, nodes: readonly Node[]): string[] {

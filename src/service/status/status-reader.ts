@@ -53,6 +53,7 @@ export class StatusReader {
       nodes,
       podsLeftByNode: podsOn,
       cloud,
+      now: this.#reader.now(),
     });
     // Finding the controllers takes a list of all Deployments, so `--watch` does not repeat it for an idle cluster.
     if (this.#parked?.length !== 0 || status.pools.some(({ state }) => state !== "settled")) {

@@ -210,9 +210,9 @@ export class InvariantChecker {
   #boundViolations(name: string, goals: Goal[]) {
     const pool = this.#pools.get(name);
     if (!pool) return [];
-    const bounds = goals.map(({ kind, spec: { size = 0, rollout, inPlace } }) => {
+    const bounds = goals.map(({ kind, spec: { size = 0, rollout, inPlace, repairAfter } }) => {
       const target = kind === "apply" ? size : 0;
-      const surge = inPlace ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
+      const surge = inPlace && repairAfter === undefined ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
       const unavailable = nodesIn(rollout.maxUnavailable, size, Math.floor);
       return {
         most: Math.max(target + surge, pool.start.servers),

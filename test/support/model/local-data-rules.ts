@@ -12,7 +12,7 @@ const matchesGlob = (pattern: string, name: string) =>
 const allowsDiscarding = (name: string) => (goal: Goal) =>
   isForced(goal) || goal.spec.rollout.discardLocalData.some((pattern) => matchesGlob(pattern, name));
 
-const keepsDisks = ({ spec }: Goal) => spec.inPlace?.method === "hook";
+const keepsDisks = ({ spec }: Goal) => ["hook", "reboot"].includes(spec.inPlace?.method ?? "");
 const writesToHost = (pod: Pod) => pod.hostDirectories.length > 0 && !belongsToNode(pod) && !hasEnded(pod);
 const claimsOf = ({ namespace, claims }: Pod) => claims.map((claim) => `${namespace}/${claim}`);
 const isZonal = ({ nodeAffinity = [] }: Volume) => nodeAffinity.flat().every(({ key }) => /(zone|region)$/.test(key));

@@ -24,6 +24,8 @@ const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>):
 const isReadAnnotation = (key: string): boolean =>
   key.startsWith("node-rollout/") || key === NO_SCALE_DOWN || CLUSTER_API_ANNOTATIONS.includes(key);
 
+const timeOf = (text: string | undefined): number | undefined => (text ? Date.parse(text) : undefined);
+
 export function transformNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;
   const { conditions = [], volumesAttached = [], addresses = [] } = status;
@@ -42,6 +44,8 @@ export function transformNode({ metadata, spec = {}, status = {} }: RawNode): No
     taints: taintsOf(spec),
     cordoned: spec.unschedulable === true,
     ready: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "True"),
+    createdAt: timeOf(metadata.creationTimestamp),
+    readyChangedAt: timeOf(conditions.find(({ type }) => type === "Ready")?.lastTransitionTime),
     unreachable: conditions.some(({ type, status: holds }) => type === "Ready" && holds === "Unknown"),
     badConditions: conditions
       .filter(({ type, status: holds }) => holds !== healthyStatusOf(type))

@@ -3,6 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import type { Problem } from "../../../lib/errors.ts";
 import type { ControlPlaneHost } from "../../journal.ts";
 import type { Member } from "../../model/cloud.ts";
+import { keepsDisks } from "../../model/in-place.ts";
 import type { Node } from "../../model/cluster.ts";
 import type { EtcdMember, EtcdReading } from "../../model/etcd.ts";
 import {
@@ -50,9 +51,9 @@ export function etcdMembersOf(pool: PoolContext, host: EtcdHost): EtcdMember[] {
   return reading && "members" in reading ? etcdMembersOn(reading.members, host) : [];
 }
 
-/** An update hook only restarts a member, while a rebuild or a removal deletes the member's data. */
+/** An update hook or a reboot only restarts a member, while a rebuild or a removal deletes the member's data. */
 export const keepsEtcdMember = ({ operation }: PoolContext, { outdated, update }: Server): boolean =>
-  (outdated || update !== undefined) && operation.target?.inPlace?.method === "hook";
+  (outdated || update !== undefined) && keepsDisks(operation.target);
 
 /** Returns why etcd cannot do without this server now, if it cannot. */
 export function etcdRemovalBlockedReason(pool: PoolContext, server: Server): Problem | undefined {

@@ -1,5 +1,6 @@
 /** Until a new node has passed its checks, only the nodes that must go to make room for one are drained. */
 import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
+import { inCurrentZone } from "../gates/zones.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isIndividuallyRemovable, isDrainStarted, isUp, type Server } from "../pool-members.ts";
 import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
@@ -32,7 +33,10 @@ function cheapestToRemove(pool: PoolContext): Server[] {
   if (drained.length > 0) return drained.slice(0, bounds.removable);
   const candidates = up.some(({ established }) => !established) ? up.filter(({ established }) => !established) : up;
   const started = candidates.filter(isDrainStarted);
-  return cheapestFirst(pool, started.length > 0 ? started : candidates, pool.hasNewTemplate).slice(0, 1);
+  return cheapestFirst(pool, started.length > 0 ? started : inCurrentZone(pool, candidates), pool.hasNewTemplate).slice(
+    0,
+    1,
+  );
 }
 
 /** When single nodes are replaced, their healthy siblings say nothing about the replacements. */

@@ -3,6 +3,7 @@ import type { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { workloadIdOf } from "../../model/pods.ts";
 import { localDataOf, staysInService } from "../scale-down/local-data.ts";
+import { inCurrentZone } from "../gates/zones.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, isDrainStarted, isUp, type ServerWithNode, type Server } from "../pool-members.ts";
 import { inServiceCounts } from "../readiness/in-service.ts";
@@ -152,7 +153,7 @@ const mayDisplacePods = ({ pool, capacityComing }: SelectionInput): boolean =>
 export function selectServers(selection: SelectionInput, capacity: SpareCapacity, order: CordonOrder): Server[] {
   const { pool, drains, capacityComing, needsCanary } = selection;
   const { membership, snapshot, spec } = pool;
-  const waiting = membership.leaving.filter(
+  const waiting = inCurrentZone(pool, membership.leaving).filter(
     (server) => !isDrainStarted(server) && server.nodeState?.step !== "restoring" && !staysInService(pool, server),
   );
   const podsOn = ({ node }: ServerWithNode): Pod[] => podsToMove(snapshot.cluster, spec.rollout, node);

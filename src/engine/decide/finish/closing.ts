@@ -4,6 +4,7 @@ import { type Outcome, traitsOf } from "../../goal.ts";
 import type { Journal, OperationSummary } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
 import { cloudForPool, type Group } from "../../model/cloud.ts";
+import { withSettled } from "../../model/image-drift.ts";
 import { groupKey } from "../actions.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { hasRequestFromEarlierRun } from "../scale-up/pending-requests.ts";
@@ -19,6 +20,14 @@ import { asSentence } from "../../../lib/text.ts";
 const GROUP_DELETE_TIMEOUT_MS = 20_000;
 const MAX_DELETED_GROUPS_KEPT = 20;
 
+/** A rebooted group still boots what its servers run, so it can serve the same config without `inPlace`. */
+function recordUpdateInPlace({ journal, operation, hasNewTemplate }: PoolContext): Partial<Journal> {
+  const { target, due, startedAt } = operation;
+  if (!target?.inPlace || !(due ?? hasNewTemplate)) return {};
+  const { generations } = target.inPlace.method === "reboot" ? withSettled(journal, target) : journal;
+  return { generations, updatedAt: startedAt };
+}
+
 export function beginClosing(pool: PoolContext): void {
   if (hasRequestFromEarlierRun(pool)) return;
   const { name, plan, journal, operation, membership } = pool;
@@ -28,6 +37,7 @@ export function beginClosing(pool: PoolContext): void {
   const added = membership.staying.filter(({ established }) => !established).length;
   plan.journalWrites.set(name, {
     ...journal,
+    ...recordUpdateInPlace(pool),
     settled: target,
     spare: target && left !== target.group && !isRolledBackGroup ? left : undefined,
     operation: {

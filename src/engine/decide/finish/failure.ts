@@ -32,6 +32,8 @@ function ensureDiagnosticsSaved({ plan }: PoolContext, failure: Failure): string
 function canRollBack({ operation, journal: { settled }, membership: { target } }: PoolContext): boolean {
   // Nothing says that the update hooks can also go back.
   if (operation.target?.inPlace?.method === "hook" && !operation.replacing?.length) return false;
+  // A restart or a rebuild with the same image leaves nothing to go back to.
+  if (operation.due && operation.target?.imageId === settled?.imageId) return false;
   if (!target || target.name !== settled?.group) return true;
   // Undoing a growth that the driver cannot shrink by name would replace every node.
   return target.can.removeByName || target.size <= (settled.range ? operation.startSize : settled.size);

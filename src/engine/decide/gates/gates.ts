@@ -4,7 +4,8 @@ import { waitForControlPlane } from "../control-plane/ordering.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { notify } from "../notifications.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
-import { isDrainStarted } from "../pool-members.ts";
+import { isDrainStarted, isUp, type Server } from "../pool-members.ts";
+import { waitForEarlierZone } from "./zones.ts";
 
 /**
  * A gate says how far a pool may go by itself. At "finishing", drains under way go on and no other starts. At "canary",
@@ -49,9 +50,11 @@ function awaitApproval(pool: PoolContext, afterOrder: string): void {
   notify(pool, "approvalNeeded", `Pool ${name} waits for approval. ${request}`);
 }
 
-/** Returns when the next drain may begin. A rollback waits for no window. */
+/** Returns when the next drain may begin. A rollback waits for no window, and nor does the repair of a node that is down. */
 function nextDrainAt({ spec, operation, membership, snapshot, forced }: PoolContext): number {
-  const ignoresWindows = operation.rollback !== undefined || forced || membership.leaving.every(isDrainStarted);
+  const needsNoWindow = (server: Server): boolean =>
+    isDrainStarted(server) || (!isUp(server) && operation.replacing?.includes(server.member.id) === true);
+  const ignoresWindows = operation.rollback !== undefined || forced || membership.leaving.every(needsNoWindow);
   return ignoresWindows ? snapshot.now : nextWindowOpening(spec.rollout.windows, snapshot.now);
 }
 
@@ -89,7 +92,7 @@ export function checkBootWindow(pool: PoolContext): boolean {
   return pool.plan.waitUntil(nextDrainAt(pool) - leadMs) || !needsNoNewNodes(pool);
 }
 
-export function evaluateGate(pool: PoolContext): Gate {
+export function evaluateGate(pool: PoolContext, moving: readonly PoolContext[]): Gate {
   const { plan, name, operation } = pool;
   const { command } = plan;
   if (command?.kind === "pause") {
@@ -110,7 +113,7 @@ export function evaluateGate(pool: PoolContext): Gate {
     awaitApproval(pool, operation.approval.afterOrder);
     return "held";
   }
-  const isOutside = waitForWindow(pool) || waitForControlPlane(pool);
+  const isOutside = waitForWindow(pool) || waitForControlPlane(pool) || waitForEarlierZone(pool, moving);
   if ((awaitsApproval(pool) || awaitsCanaryHooks(pool)) && (!isOutside || pool.membership.leaving.some(isDrainStarted)))
     return "canary";
   return isOutside ? "finishing" : "free";

@@ -4,6 +4,7 @@ import type { FieldError } from "../../../lib/errors.ts";
 import type { GroupTemplate } from "../../journal.ts";
 import { cloudForPool, type CloudView } from "../../model/cloud.ts";
 import { pendingControlPlaneRollout } from "../control-plane/ordering.ts";
+import { keepsDisks } from "../../model/in-place.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { quotaErrors, type ServersNeeded } from "./quota-checks.ts";
 import { areAllMembersKnown } from "../scale-down/removal.ts";
@@ -80,10 +81,9 @@ function checkTemplateBoots(
   target: GroupTemplate,
 ): FieldError[] {
   const { rollbackBlockedReason: cannotBootReason, bootErrors = [] } = asApplyGoal(plan.state.goal) ?? {};
-  // An update hook needs no image.
-  const updatedByHook =
-    target.inPlace?.method === "hook" ? membership.leaving.filter(({ outdated }) => outdated).length : 0;
-  if (bounds.unrequested <= updatedByHook) return [];
+  // A restart needs no image.
+  const restarted = keepsDisks(target) ? membership.leaving.filter(({ outdated }) => outdated).length : 0;
+  if (bounds.unrequested <= restarted) return [];
   if (bootErrors.length > 0 && target.hash === templateOf(plan.state.goal)?.hash) return [...bootErrors];
   if (cannotBootReason === undefined) return [];
   if (hasNewTemplate && membership.leaving.length > 0) {

@@ -1,6 +1,6 @@
 /** Begins an operation, and resumes, redirects or reverts an unfinished one. */
 import { isSameTemplate } from "../../model/generation.ts";
-import { isOutdated } from "../../model/in-place.ts";
+import { hasNewRevisionInPlace, isOutdated } from "../../model/in-place.ts";
 import type { Journal, Operation, GroupTemplate, Template } from "../../journal.ts";
 import { hasSameKeyAndEffect, nodeStateOf } from "../../model/node-state.ts";
 import type { Group, Member } from "../../model/cloud.ts";
@@ -45,7 +45,25 @@ function isTargetReached(snapshot: Snapshot, journal: Journal, target: GroupTemp
 }
 
 /** A soak, a canary and an approval hold for one target only, so these fields are cleared when the target changes. */
-const RESET_GATES = { soakingSince: undefined, soaked: undefined, canary: undefined, approval: undefined };
+const RESET_GATES = {
+  soakingSince: undefined,
+  soaked: undefined,
+  canary: undefined,
+  approval: undefined,
+  zone: undefined,
+};
+
+/** Lists the servers that are to be updated in place whatever they report. Those that this operation has updated are left out. */
+function dueServers(
+  { settled }: Journal,
+  operation: Operation,
+  target: GroupTemplate | undefined,
+  group: Group | undefined,
+): Operation["due"] {
+  if (!target?.inPlace || operation.rollback) return undefined;
+  if (target.hash === operation.target?.hash) return operation.due;
+  return hasNewRevisionInPlace(target, settled) ? group?.members.map(({ id }) => id) : undefined;
+}
 
 function setTarget(
   snapshot: Snapshot,
@@ -53,10 +71,11 @@ function setTarget(
   operation: Operation,
   template: Template | undefined,
 ): JournalWithOperation {
-  const target = template && chooseTargetGroup(snapshot, journal, template);
+  const target = template && chooseTargetGroup(snapshot, journal, operation, template);
   const isKnown = !target || journal.generations.some(({ group }) => group === target.group);
   const group = target && snapshot.cloud.groups.get(target.group);
   const isSameTarget = isSameTemplate(target, operation.target) && target?.group === operation.target?.group;
+  const due = dueServers(journal, operation, target, group);
   return {
     ...journal,
     generations: isKnown ? journal.generations : [...journal.generations, { group: target.group, hash: target.hash }],
@@ -74,8 +93,9 @@ function setTarget(
         ...new Set([...(isSameTarget ? operation.surplus : []), ...neverJoinedServers(snapshot, operation, target)]),
       ],
       updates: carriedOverUpdates(snapshot, operation, target),
+      due,
       managed: managedWith(operation.managed, template),
-      changesServers: operation.changesServers || !isTargetReached(snapshot, journal, target),
+      changesServers: operation.changesServers || !!due?.length || !isTargetReached(snapshot, journal, target),
     },
   };
 }
@@ -145,8 +165,13 @@ export function revertOperation(
 ): JournalWithOperation {
   const rollback = { from: operation.rollback?.from ?? operation.target, cause };
   const previous = operation.rollback ? operation.previous : previousOf(operation.target);
-  const changed = { id: nextId(snapshot, journal), rollback, previous, stage: "moving", replacing: undefined } as const;
-  return setTarget(snapshot, journal, { ...operation, ...changed }, template);
+  const changed = { id: nextId(snapshot, journal), rollback, previous, stage: "moving" } as const;
+  return setTarget(
+    snapshot,
+    journal,
+    { ...operation, ...changed, replacing: undefined, replacesGroup: undefined },
+    template,
+  );
 }
 
 export function resumeOperation(
@@ -161,6 +186,15 @@ export function resumeOperation(
   const degraded = { ...(operation.stopped && newlyDegraded(snapshot, journal)), ...operation.degraded };
   return setTarget(snapshot, journal, { ...operation, rollback, degraded }, template);
 }
+
+export function withReplacing(journal: JournalWithOperation, serverIds: readonly string[]): JournalWithOperation {
+  const replacing = [...new Set([...(journal.operation.replacing ?? []), ...serverIds])];
+  return { ...journal, operation: { ...journal.operation, replacing, changesServers: true } };
+}
+
+/** Moves the operation's target to another group than the last applied one. */
+export const replaceWholeGroup = (snapshot: Snapshot, journal: JournalWithOperation): JournalWithOperation =>
+  setTarget(snapshot, journal, { ...journal.operation, replacesGroup: true }, journal.operation.target);
 
 /** Gives the unfinished operation a new target. */
 export function redirectOperation(

@@ -30,6 +30,7 @@ import { checkPod } from "./pod-checks.ts";
 import { checkCapacity, checkNoExecuteTaints, losesCapacity } from "./capacity-checks.ts";
 import { type OperationStart, startOperation } from "./start.ts";
 import { storedStateErrors } from "./stored-state-checks.ts";
+import { withUpkeep } from "./upkeep.ts";
 
 /** Lists the pods that have to move. The healthy pods of a Deployment are alike, so one may stand for the rest. */
 function leavingPods({ membership, snapshot, spec }: PoolContext, onePerDeployment: boolean): Pod[] {
@@ -123,8 +124,9 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
   }
   if (isRetainingDelete(goal)) return releaseRetainedPool(snapshot, plan, claimed.journal);
   const before = effectiveJournalFor(claimed.journal, snapshot.cloud, goal);
-  const { kind, journal } = startOperation(snapshot, before, goal);
-  const pool = withSurplus(snapshot, plan, journal);
+  const start = startOperation(snapshot, before, goal);
+  const { kind } = start;
+  const pool = withSurplus(snapshot, plan, withUpkeep(snapshot, plan, start));
   if (!pool.forced && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
   const conflicts = [
     ...storedStateErrors(snapshot, goal, claimed.journal),

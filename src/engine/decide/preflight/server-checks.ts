@@ -10,7 +10,7 @@ import { deletedHosts, etcdReadProblem, etcdOf, hostOf } from "../control-plane/
 import type { PoolContext } from "../pool-context.ts";
 import { describeDown } from "../../model/node-readiness.ts";
 import { groupsOf, isUp, nameOf } from "../pool-members.ts";
-import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
+import { mayPowerOff, needsPowerOff } from "../scale-down/unreachable-nodes.ts";
 import { lockedServerErrors } from "../scale-down/locked-servers.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { controlPlaneDeleteErrors, singleNodeControlPlaneErrors } from "./quorum-checks.ts";
@@ -30,7 +30,8 @@ export function inPlaceConflicts(goal: Goal, { settled, operation }: Journal): F
     );
   }
   const rules = driverRulesOf(goal);
-  const keepsImage = template.inPlace.method === "hook" && !rules.capabilities.imagePerServer;
+  const { method } = template.inPlace;
+  const keepsImage = method === "reboot" || (method === "hook" && !rules.capabilities.imagePerServer);
   const changedKeys = [
     ...(template.flavor.name === settled.flavor.name ? [] : ["flavor"]),
     ...rules.changedKeys(template, settled),
@@ -62,7 +63,7 @@ export function replacementConflicts(snapshot: Snapshot, goal: Goal, journal: Jo
 }
 
 function replacementErrors(pool: PoolContext): FieldError[] {
-  const { membership, operation, plan } = pool;
+  const { membership, operation } = pool;
   return membership.leaving
     .filter(({ member, group }) => group === membership.target && operation.replacing?.includes(member.id))
     .flatMap((server) => {
@@ -74,7 +75,7 @@ function replacementErrors(pool: PoolContext): FieldError[] {
           `this driver cannot swap one server of node group ${name}. Roll the whole pool instead.`,
         );
       }
-      if (asApplyGoal(plan.state.goal)?.replace?.mayStop || !needsPowerOff(pool, server)) return [];
+      if (mayPowerOff(pool, server) || !needsPowerOff(pool, server)) return [];
       const advice = "Stop its server, or let this command do so with --yes.";
       return fieldError(
         "NodeUnreachable",

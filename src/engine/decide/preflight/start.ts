@@ -11,6 +11,7 @@ import {
   redirectOperation,
   resumeOperation,
   revertOperation,
+  withReplacing,
   type JournalWithOperation,
 } from "./operation.ts";
 
@@ -55,6 +56,5 @@ export function startOperation(snapshot: Snapshot, journal: Journal, goal: Goal)
     journal.operation?.stage === "closing"
       ? { kind: "fresh" as const, journal: beginOperation(snapshot, journal, sized) }
       : startOrContinue(snapshot, journal, sized);
-  const replacing = [...new Set([...(underway.operation.replacing ?? []), ...named])];
-  return { kind, journal: { ...underway, operation: { ...underway.operation, replacing, changesServers: true } } };
+  return { kind, journal: withReplacing(underway, named) };
 }

@@ -1,6 +1,6 @@
 /** Chooses the node group in which a template's servers run. */
 import { generationName } from "../../model/generation.ts";
-import type { Journal, GroupTemplate, Template } from "../../journal.ts";
+import type { Journal, GroupTemplate, Operation, Template } from "../../journal.ts";
 import { cloudForPool, type Group } from "../../model/cloud.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 import type { Snapshot } from "../snapshot.ts";
@@ -38,17 +38,27 @@ function newGroupName({ cloud, journals, now }: Snapshot, journal: Journal, { ha
 }
 
 /** Reuses one of the pool's own groups if it can be resized to the template's size, and otherwise names a new one. */
-export function chooseTargetGroup(snapshot: Snapshot, journal: Journal, template: Template): GroupTemplate {
+export function chooseTargetGroup(
+  snapshot: Snapshot,
+  journal: Journal,
+  operation: Operation,
+  template: Template,
+): GroupTemplate {
   const { cloud, rollouts } = snapshot;
   const goal = rollouts.find(({ goal: { spec } }) => spec.name === journal.pool)?.goal;
   const { imagePerServer } = driverRulesOf(goal ?? {}).capabilities;
   const current = [journal.operation?.target?.group, journal.settled?.group];
   const kept = template.inPlace && journal.settled && cloud.groups.get(journal.settled.group);
   if (kept && kept.status !== "deleting") return { ...template, group: kept.name };
+  // Both groups have the template's hash if one is replacing the other, and a rollback has to return to the old one.
+  const preferred = operation.rollback ? journal.settled?.group : journal.operation?.target?.group;
+  const rankOf = (name: string): number => Number(name === preferred) + Number(current.includes(name));
   const reusable = journal.generations
-    .filter(({ hash }) => hash === template.hash)
+    .filter(
+      ({ hash, group }) => hash === template.hash && !(operation.replacesGroup && group === journal.settled?.group),
+    )
     .map(({ group }) => group)
-    .sort((a, b) => Number(current.includes(b)) - Number(current.includes(a)))
+    .sort((a, b) => rankOf(b) - rankOf(a))
     .find((name) => {
       const group = cloud.groups.get(name);
       if (!group) return mayCreate(snapshot, journal, template, name);

@@ -26,6 +26,7 @@ export interface NewNodesStatus {
 
 function likelyCauseOf({ operation, plan }: PoolContext): string {
   if (operation.target?.inPlace?.method === "hook") return "the update hooks";
+  if (operation.target?.inPlace?.method === "reboot") return "the node";
   return driverRulesOf(plan.state.goal).joinFailureHint;
 }
 

@@ -6,6 +6,7 @@ import { pinnedNodeOf } from "../../model/pod-kinds.ts";
 import { isRecreated, workloadIdOf } from "../../model/pods.ts";
 import { labelPatternsOf } from "../../model/topology.ts";
 import { isKeptByLock } from "./locked-servers.ts";
+import { keepsDisks } from "../../model/in-place.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, nameOf, type Server } from "../pool-members.ts";
 import { formatList } from "../../../lib/text.ts";
@@ -20,9 +21,8 @@ export interface PoolLocalData {
   readonly discardedVolumes: ReadonlySet<Volume>;
 }
 
-/** An update hook restarts a server, and leaves its disks alone. */
 const losesItsDisk = ({ operation }: PoolContext, { outdated, update, member }: Server): boolean =>
-  member.status !== "deleting" && !((outdated || update) && operation.target?.inPlace?.method === "hook");
+  member.status !== "deleting" && !((outdated || update) && keepsDisks(operation.target));
 
 /** Until a new node is there to show otherwise, a label that all old nodes share is taken to come with the pool. */
 function isReachableFromNewNodes({ membership, bounds }: PoolContext): (volume: Volume) => boolean {

@@ -28,12 +28,19 @@ export function needsPowerOff(pool: PoolContext, server: Server): boolean {
   );
 }
 
-/** Powers off the unreachable servers that the operator has named, if the operator has consented. */
+/** The operator consents by an answer to `replace`, or with `repairAfter` for a node that has been down that long. */
+export function mayPowerOff({ plan, operation, snapshot: { now } }: PoolContext, { member, node }: Server): boolean {
+  const { replace, spec } = asApplyGoal(plan.state.goal) ?? {};
+  if (replace) return replace.mayStop && replace.serverIds.includes(member.id);
+  const downMs = now - (node?.readyChangedAt ?? now);
+  return downMs >= (spec?.repairAfter ?? Infinity) && operation.replacing?.includes(member.id) === true;
+}
+
+/** Powers off the unreachable servers that are being replaced, if the operator has consented. */
 export function powerOffUnreachable(pool: PoolContext): void {
   const { plan, membership, spec } = pool;
-  const replace = asApplyGoal(plan.state.goal)?.replace;
-  for (const server of replace?.mayStop ? membership.leaving : []) {
-    if (!replace?.serverIds.includes(server.member.id) || !needsPowerOff(pool, server)) continue;
+  for (const server of pool.operation.replacing ? membership.leaving : []) {
+    if (!needsPowerOff(pool, server) || !mayPowerOff(pool, server)) continue;
     const key = `stop ${server.member.id}`;
     const description = `the cloud to stop server ${server.member.name}, whose node is unreachable`;
     if (!plan.isDone(key)) plan.act({ kind: "stop", key, description, server });

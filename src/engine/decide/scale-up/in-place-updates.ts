@@ -10,6 +10,7 @@ import {
 } from "../control-plane/etcd.ts";
 import type { NotReadyReason } from "../../model/node-readiness.ts";
 import { cordonAgain, isServerEmpty } from "../scale-down/leaving-nodes.ts";
+import type { UpdateStep } from "../actions.ts";
 import { hookContextOf } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { addressesOf, isUp, nameOf, type Server } from "../pool-members.ts";
@@ -53,7 +54,13 @@ function replaceUpdate(pool: PoolContext, { serverId }: InPlaceUpdate, next: InP
   }));
 }
 
-export const finishUpdate = (pool: PoolContext, update: InPlaceUpdate): void => replaceUpdate(pool, update, undefined);
+/** The server is planned for an update again if it still needs one. */
+const dropUpdate = (pool: PoolContext, update: InPlaceUpdate): void => replaceUpdate(pool, update, undefined);
+
+export function finishUpdate(pool: PoolContext, update: InPlaceUpdate): void {
+  dropUpdate(pool, update);
+  updateOperation(pool, ({ due }) => ({ due: due?.filter((id) => id !== update.serverId) }));
+}
 
 function ensureEtcdAllowsUpdate(pool: PoolContext, server: Server): boolean {
   if (!keepsEtcdMember(pool, server)) return ensureEtcdMemberRemoved(pool, hostOf(server), server);
@@ -64,7 +71,8 @@ function ensureEtcdAllowsUpdate(pool: PoolContext, server: Server): boolean {
 
 function hasTakenEffect(pool: PoolContext, server: Server, update: InPlaceUpdate): boolean {
   const isRebuild = pool.operation.target?.inPlace?.method === "rebuild";
-  const isVisibleInCloud = isRebuild && (!update.again || server.member.status === "building");
+  const hadImageBefore = update.again ?? pool.operation.due?.includes(update.serverId);
+  const isVisibleInCloud = isRebuild && (!hadImageBefore || server.member.status === "building");
   return outdatedReasonOf(pool, server) === undefined && (isVisibleInCloud || hasRestarted(server, update));
 }
 
@@ -74,7 +82,7 @@ function ensureReadyForUpdate(pool: PoolContext, server: Server, update: InPlace
   const isNeeded = pool.bounds.isBelowMinAvailable && isUp(server) && !update.again;
   // The update is dropped and planned again if the server has gained a pod, lost power or become needed for
   // availability.
-  if (!isServerEmpty(pool, server) || member.status === "off" || isNeeded) finishUpdate(pool, update);
+  if (!isServerEmpty(pool, server) || member.status === "off" || isNeeded) dropUpdate(pool, update);
   else if (node && !node.cordoned) cordonAgain(pool, { ...server, node });
   else if (hasRestarted(server, update)) replaceUpdate(pool, update, { ...update, bootId: node?.bootId });
   else return pool.plan.command?.kind !== "pause" && ensureEtcdAllowsUpdate(pool, server);
@@ -82,32 +90,36 @@ function ensureReadyForUpdate(pool: PoolContext, server: Server, update: InPlace
 }
 
 function awaitSuperseded(pool: PoolContext, server: Server, update: InPlaceUpdate): void {
-  const describe = (): string => `node ${nameOf(server)} to restart, as its earlier update hooks may have told it to`;
+  const describe = (): string => `node ${nameOf(server)} to restart, as its earlier update may have told it to`;
   const wait = { key: `restart ${update.serverId}`, limitMs: pool.spec.rollout.bootTimeout, describe };
-  if (hasRestarted(server, update) || pool.plan.wait({ reason: "NodeUpdating", ...wait })) finishUpdate(pool, update);
+  if (hasRestarted(server, update) || pool.plan.wait({ reason: "NodeUpdating", ...wait })) dropUpdate(pool, update);
+}
+
+function stepOf(pool: PoolContext, server: Server, key: string): UpdateStep {
+  const { target } = pool.operation;
+  if (target?.inPlace?.method === "rebuild") return { method: "rebuild", imageId: target.imageId };
+  if (target?.inPlace?.method === "reboot") return { method: "reboot" };
+  const subject = { node: nameOf(server), serverId: server.member.id, addresses: addressesOf(server) };
+  return {
+    method: "hook",
+    hooks: pool.spec.hooks.update,
+    context: { ...hookContextOf(pool, "update", key), ...subject },
+  };
 }
 
 /** Sends the update. A run that takes over repeats it, unless the server shows that it took effect. */
 export function sendUpdate(pool: PoolContext, server: Server, update: InPlaceUpdate): void {
   if (update.superseded) return awaitSuperseded(pool, server, update);
-  const { plan, operation, spec } = pool;
-  const { id: serverId } = server.member;
-  const key = `${serverId}-update-${operation.id}`;
-  const imageId = operation.target?.inPlace?.method === "rebuild" ? operation.target.imageId : undefined;
-  const description = `${imageId === undefined ? "the update hooks" : "the rebuild"} of node ${nameOf(server)}`;
+  const { plan, operation } = pool;
+  const key = `${server.member.id}-update-${operation.id}`;
+  const step = stepOf(pool, server, key);
+  const description = `the ${step.method === "hook" ? "update hooks" : step.method} of node ${nameOf(server)}`;
   plan.wait({ reason: "NodeUpdating", describe: () => description });
   if (plan.state.actionsInFlight.has(key)) return;
   if (plan.isDone(key) || (plan.errorOf(key) === undefined && hasTakenEffect(pool, server, update))) {
     return replaceUpdate(pool, update, { ...update, sent: true });
   }
   if (!ensureReadyForUpdate(pool, server, update)) return;
-  const context = {
-    ...hookContextOf(pool, "update", key),
-    node: nameOf(server),
-    serverId,
-    addresses: addressesOf(server),
-  };
-  const step = imageId === undefined ? { hooks: spec.hooks.update, context } : { imageId };
   plan.act({ kind: "update", key, description, server, step }, "configured");
 }
 

@@ -19,7 +19,8 @@ function requestFor(pool: PoolContext, target: GroupTemplate, size: number): Gro
   const { labels: nodeLabels, taints } = nodeMetadataOf(pool);
   const settings = { role, volumeSize, labels, nodeLabels, taints };
   const { group: name, imageId, flavor } = target;
-  return { name, pool: pool.name, size, imageId, flavor, template: target, settings };
+  const leaving = [...pool.operation.surplus, ...(pool.operation.replacing ?? [])];
+  return { name, pool: pool.name, size, imageId, flavor, template: target, settings, leaving };
 }
 
 /** Asks again for failed or missing servers, and returns true while that is under way. */

@@ -109,8 +109,15 @@ describe("the Nova pool driver", () => {
 
     it("gives a replacement the zone of the server that it replaces", async () => {
       for (const zone of ["a", "b", "c"]) cloud.add(zone, inZone(zone));
-      await cloud.driver(ZONED, { leaving: ["c"] }).create(requestFor(ZONED, 4));
+      await cloud.driver(ZONED).create({ ...requestFor(ZONED, 4), leaving: ["c"] });
       assert.deepEqual(zonesAskedFor(), ["c"]);
+    });
+
+    it("fills one zone before the next, for a rollout that goes zone by zone", async () => {
+      const spec = { ...ZONED, size: 5, rollout: { ...ZONED.rollout, byZone: true } };
+      cloud.add("first", inZone("a"));
+      await cloud.driver(spec).create(requestFor(spec, 4));
+      assert.deepEqual(zonesAskedFor().sort(), ["a", "b", "b"]);
     });
 
     it("passes over a zone that is down", async () => {
