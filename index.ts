@@ -1,4 +1,4 @@
 import { declareConfiguredPools } from "./components/index.ts";
 
-/** By pool name: `generation`, `imageId`, `nodes` and `lastRollout`. The keys are in docs/reference/configuration.md. */
+/** By pool name: `generation`, `imageId`, `nodes`, `lastRollout` and `held`. The keys are in docs/reference/configuration.md. */
 export const pools = declareConfiguredPools();

@@ -8,5 +8,5 @@ export { DrainGuard } from "./drain-guard/drain-guard.ts";
 export type { DrainGuardArgs } from "./drain-guard/args.ts";
 export { NodePool } from "./node-pool/node-pool.ts";
 export { RolloutAgent } from "./rollout-agent/rollout-agent.ts";
-export type { RolloutSummary } from "./node-pool/rollout-summary.ts";
+export type { HeldSummary, RolloutSummary } from "./node-pool/rollout-summary.ts";
 export { declareConfiguredPools, type PoolOutputs } from "./node-pool/from-stack-config.ts";

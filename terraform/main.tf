@@ -44,4 +44,12 @@ resource "terraform_data" "rollout" {
     environment = { POOL_SPEC = local.spec }
     quiet       = true
   }
+
+  # The error of a variable's validation would quote the caller's source, secrets included.
+  lifecycle {
+    precondition {
+      condition     = try(trimspace(lower(var.pool.rollout.whenHeld)), "") != "return"
+      error_message = "Remove rollout.whenHeld. Terraform would take a held rollout for a finished one, and never go on with it."
+    }
+  }
 }

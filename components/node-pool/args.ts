@@ -56,6 +56,12 @@ export interface NodePoolArgs {
    * every server.
    */
   readonly flavor?: Input<string>;
+  /** Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes. */
+  readonly size?: Input<number>;
+  /** An autoscaler keeps at least this many nodes. A change brings the count into the range. */
+  readonly minSize?: Input<number>;
+  /** An autoscaler keeps at most this many nodes. */
+  readonly maxSize?: Input<number>;
   /**
    * Give any text, such as a date. A change replaces every node on the same image, or updates it with `inPlace`. A
    * change replaces every server.
@@ -73,12 +79,6 @@ export interface NodePoolArgs {
    * @defaultValue never
    */
   readonly repairAfter?: Input<Duration>;
-  /** Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes. */
-  readonly size?: Input<number>;
-  /** An autoscaler keeps at least this many nodes. A change brings the count into the range. */
-  readonly minSize?: Input<number>;
-  /** An autoscaler keeps at most this many nodes. */
-  readonly maxSize?: Input<number>;
   /** The pool is the control plane. */
   readonly controlPlane?: Input<ControlPlaneArgs>;
   /** The pool updates the servers that it has. */
@@ -327,6 +327,13 @@ export interface RolloutArgs {
    * @example `[{ start: "0 22 * * MON-FRI", duration: "4h", timeZone: "Europe/Berlin" }]`
    */
   readonly windows?: InputList<WindowArgs>;
+  /**
+   * At an approval, a pause or a closed window, `wait` keeps the run open. With `return` it succeeds, and the next
+   * run goes on.
+   *
+   * @defaultValue `"wait"`
+   */
+  readonly whenHeld?: Input<"wait" | "return">;
 }
 
 /** A rule changes how the pods that it matches are drained. */

@@ -8,7 +8,7 @@ import { poolSummaryOf } from "./dependents.ts";
 import { NodePool } from "./node-pool.ts";
 import { userError } from "../user-error.ts";
 
-export type PoolOutputs = Pick<NodePool, "generation" | "imageId" | "nodes" | "lastRollout">;
+export type PoolOutputs = Pick<NodePool, "generation" | "imageId" | "nodes" | "lastRollout" | "held">;
 
 /** The SDK has `isConfigSecret` but does not declare it. If it is ever removed, every key counts as secret. */
 function isSecret(key: string): boolean {
@@ -49,9 +49,9 @@ export function declareConfiguredPools(): Record<string, PoolOutputs> {
     declared.set(name, new NodePool(name, configured, { dependsOn: dependencies }));
   }
   return Object.fromEntries(
-    [...declared].map(([name, { generation, imageId, nodes, lastRollout }]) => [
+    [...declared].map(([name, { generation, imageId, nodes, lastRollout, held }]) => [
       name,
-      { generation, imageId, nodes, lastRollout },
+      { generation, imageId, nodes, lastRollout, held },
     ]),
   );
 }

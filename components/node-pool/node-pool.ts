@@ -9,7 +9,7 @@ import { driverNameOf } from "./driver-name.ts";
 import { registerPeer } from "./peers.ts";
 import { withInheritedRetention } from "../retain-on-delete.ts";
 import { RolloutResource } from "./rollout-resource.ts";
-import type { RolloutSummary } from "./rollout-summary.ts";
+import type { HeldSummary, RolloutSummary } from "./rollout-summary.ts";
 import { secretOutputs, withSecretsMarked } from "../secrets.ts";
 
 /** Under mocks there is no organization unless a test names one. The fallback is the name that a file backend uses. */
@@ -39,6 +39,8 @@ export class NodePool extends pulumi.ComponentResource {
   readonly nodes: pulumi.Output<string[]>;
   /** Undefined until a rollout has finished. */
   readonly lastRollout: pulumi.Output<RolloutSummary | undefined>;
+  /** With `rollout.whenHeld: return`, this is set while the rollout waits for a later update. */
+  readonly held: pulumi.Output<HeldSummary | undefined>;
 
   constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
     super(POOL_TYPE, name, {}, withInheritedRetention(opts));
@@ -82,6 +84,8 @@ export class NodePool extends pulumi.ComponentResource {
     this.imageId = imageId;
     this.nodes = nodes;
     this.lastRollout = lastRollout;
-    this.registerOutputs({ generation, imageId, nodes, lastRollout });
+    // A preview takes an output that the state lacks as unknown, and would show it as a change for ever.
+    this.held = rollout.phase.apply((phase) => (phase === "held" ? rollout.held : pulumi.output(undefined)));
+    this.registerOutputs({ generation, imageId, nodes, lastRollout, held: this.held });
   }
 }

@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import type { OperationSummary } from "../../src/engine/journal.ts";
 import { ROLLOUT_TYPE } from "../../src/config/resource-types.ts";
 import type { RolloutInputs } from "./contract.ts";
+import type { HeldSummary } from "./rollout-summary.ts";
 
 /**
  * Stands in for a serialized closure, so that the state holds no code and every method runs the installed release.
@@ -18,9 +19,18 @@ export class RolloutResource extends pulumi.CustomResource {
   declare readonly imageId: pulumi.Output<string>;
   declare readonly nodes: pulumi.Output<string[]>;
   declare readonly lastRollout: pulumi.Output<OperationSummary | null | undefined>;
+  declare readonly phase: pulumi.Output<string>;
+  declare readonly held: pulumi.Output<HeldSummary | undefined>;
 
   constructor(name: string, props: Props, opts: pulumi.CustomResourceOptions) {
-    const outputs = { generation: undefined, imageId: undefined, nodes: undefined, lastRollout: undefined };
+    const outputs = {
+      generation: undefined,
+      imageId: undefined,
+      nodes: undefined,
+      lastRollout: undefined,
+      phase: undefined,
+      held: undefined,
+    };
     super(ROLLOUT_TYPE, name, { ...props, ...outputs, __provider: PROVIDER }, opts);
   }
 }

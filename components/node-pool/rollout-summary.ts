@@ -16,3 +16,12 @@ export interface RolloutSummary {
   /** Why it was rolled back. */
   cause?: string | undefined;
 }
+
+/** What a pool's rollout was waiting for when its last update returned. */
+export interface HeldSummary {
+  /** The reason code, such as `AwaitingApproval` or `OutsideMaintenanceWindow`. */
+  reason: string;
+  message: string;
+  /** When the wait ends by itself, in ISO 8601. */
+  until?: string | undefined;
+}

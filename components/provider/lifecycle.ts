@@ -31,7 +31,8 @@ import {
 } from "./state.ts";
 
 interface RunResult {
-  readonly phase: "settled" | "unfinished";
+  readonly phase: "settled" | "unfinished" | "held";
+  readonly held?: PoolResults["held"];
   readonly journal: Journal | undefined;
   readonly nodes: readonly string[];
   /** The text to show, if the run failed. */
@@ -87,6 +88,8 @@ export class PoolLifecycle {
         reporter.notice("warning", message, "DriftDetected");
       }
       for (const text of [live.imageDrift, live.nodesDown]) if (text) reporter.notice("warning", text, "DriftDetected");
+      if (state.phase === "held" && !live.upToDate)
+        return { id, props: toState(state, "held", { ...results, held: state.held }) };
       const settledPhase = live.drift.length > 0 ? "drifted" : "settled";
       return { id, props: toState(state, live.upToDate ? settledPhase : "unfinished", results) };
     });
@@ -110,13 +113,13 @@ export class PoolLifecycle {
     before: PoolResults,
     previous?: PoolSpec,
   ): Promise<PoolResourceState> {
-    const [login, { phase, journal, nodes, failure }] = await this.#step(
+    const [login, { phase, held, journal, nodes, failure }] = await this.#step(
       inputs,
       async (reporter) =>
         [await this.#pools.logIn(this.#request(inputs)), await this.#run(id, inputs, reporter, previous)] as const,
     );
     const found = journal ? resultsOf(journal, nodes) : before;
-    const state = toState(inputs, phase, { ...found, seenIn: scopeOf(login) });
+    const state = toState(inputs, phase, { ...found, held, seenIn: scopeOf(login) });
     if (failure !== undefined) throw new PartialFailure(failure, id, state);
     return state;
   }
@@ -141,6 +144,12 @@ export class PoolLifecycle {
     }
     if (outcome.kind === "refused") throw new ConfigError(outcome.fieldErrors);
     const { journal, nodes } = outcome;
+    if (outcome.kind === "held") {
+      const { reason, message, until } = outcome;
+      reporter.notice("info", message, reason);
+      reporter.succeeded("held");
+      return { phase: "held", held: { reason, message, until }, journal, nodes };
+    }
     if (outcome.kind !== "done") return { phase: "unfinished", journal, nodes, failure: formatProblem(outcome) };
     reporter.succeeded(outcome.underWay && "left to the agent");
     return { phase: outcome.underWay ? "unfinished" : "settled", journal, nodes };

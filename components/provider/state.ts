@@ -3,6 +3,7 @@ import type { CloudScope } from "../../src/service/index.ts";
 import { RolloutError } from "../../src/lib/errors.ts";
 import type { Journal, PoolOwner, OperationSummary } from "../../src/engine/journal.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
+import type { HeldSummary } from "../node-pool/rollout-summary.ts";
 import { resourceOwner } from "../../src/config/pool-ownership.ts";
 
 const STATE_FORMAT = 1;
@@ -15,6 +16,8 @@ export interface PoolResults {
   readonly imageId?: string | undefined;
   /** This is null when there is none, because every preview would show a missing output as about to be added. */
   readonly lastRollout: OperationSummary | null;
+  /** This is set only in the phase "held". */
+  readonly held?: HeldSummary | undefined;
   /**
    * The project and region in which the pool was last seen. A state from an older release gains this at its next update
    * or refresh.
@@ -25,7 +28,7 @@ export interface PoolResults {
 export interface PoolResourceState extends Omit<RolloutInputs, "__followers" | "__siblings">, PoolResults {
   readonly format: number;
   /** Anything but "settled" makes the next `up` run the engine. */
-  readonly phase: "settled" | "unfinished" | "drifted";
+  readonly phase: "settled" | "unfinished" | "drifted" | "held";
 }
 
 export const NO_RESULTS: PoolResults = { groups: [], nodes: [], lastRollout: null };
@@ -49,7 +52,15 @@ export function toState(
 ): PoolResourceState {
   const { name, access, pool, clusterId, targetImageId, __origin, __provider } = inputs;
   const { groups, nodes, generation, imageId, lastRollout, seenIn } = results;
-  const found = { groups, nodes, generation, imageId, lastRollout, seenIn };
+  const found = {
+    groups,
+    nodes,
+    generation,
+    imageId,
+    lastRollout,
+    seenIn,
+    held: phase === "held" ? results.held : undefined,
+  };
   const echoed = { name, access, pool, clusterId, targetImageId, __origin, __provider };
   return withoutUndefined({ format: STATE_FORMAT, phase, ...echoed, ...found });
 }

@@ -31,6 +31,8 @@ export interface ApplyGoal extends GoalBase {
   readonly existed?: boolean | undefined;
   /** Pools that will be replaced after this one, so that pods should not move onto them. */
   readonly avoid?: readonly string[];
+  /** The names of all the pools that wait for this one. */
+  readonly dependents?: readonly string[] | undefined;
   /** These servers are replaced. `mayStop` is the consent to power off one whose node is unreachable. */
   readonly replace?: { readonly serverIds: readonly string[]; readonly mayStop: boolean } | undefined;
 }
@@ -72,6 +74,9 @@ export const asApplyGoal = (goal: Goal): ApplyGoal | undefined => (goal.kind ===
 
 /** Returns undefined for a goal that leaves no server in service. */
 export const templateOf = (goal: Goal): Template | undefined => asApplyGoal(goal)?.template;
+
+/** A delete or a replacement has no later run that would go on with it, so it always waits. */
+export const mayReturnHeld = (goal: Goal): boolean => goal.kind === "apply" && !goal.replace;
 
 export const isForcedDelete = (goal: Goal): boolean => goal.kind === "delete" && goal.spec.onDelete === "force";
 
@@ -119,6 +124,13 @@ export type Outcome =
     }
   /** Nothing was changed. A field error's path is the config key that would lift the refusal, or is empty. */
   | { readonly kind: "refused"; readonly fieldErrors: readonly FieldError[] }
+  /** The rollout has to wait, and the run has left it to a later one. That is no failure. */
+  | (Problem & {
+      readonly kind: "held";
+      readonly until?: string | undefined;
+      readonly journal: Journal | undefined;
+      readonly nodes: readonly string[];
+    })
   /** A stopped rollout keeps its progress for the next run. */
   | (Problem & {
       readonly kind: "rolledBack" | "stopped";

@@ -111,6 +111,8 @@ const operation = z.object({
   surplus: names,
   /** These servers are swapped, because the operator named them, or because they are too old or down. */
   replacing: names.optional(),
+  /** Those of `replacing` that had been down for `repairAfter`, and so may be powered off. */
+  repairing: names.optional(),
   /** The driver cannot swap single servers, so the whole group gives way to another of the same template. */
   replacesGroup: z.literal(true).optional(),
   /** These servers have yet to be updated in place, although they may report the wanted image or version. */
@@ -194,6 +196,16 @@ const timings = z.object({
   workloads: z.record(z.string(), z.object({ startMs: z.number().optional(), stopMs: z.number().optional() })),
 });
 
+/** What a run was waiting for when it returned. `reason` is a reason code. */
+const hold = z.object({
+  reason: z.string(),
+  waitingFor: z.string(),
+  /** When the wait ends by itself, in ISO 8601. A wait for a person has no such time. */
+  until: z.string().optional(),
+  /** These pools wait for this one, and do not begin while it is held. */
+  dependents: names,
+});
+
 const journal = z.object({
   version: z.literal(JOURNAL_VERSION),
   pool: z.string(),
@@ -215,6 +227,7 @@ const journal = z.object({
   /** The template that the last finished operation applied. */
   settled: groupTemplateSchema.optional(),
   operation: operation.optional(),
+  held: hold.optional(),
   last: summary.optional(),
   /** When the last update in place of all servers began. Their age counts from then. */
   updatedAt: z.number().optional(),
@@ -233,6 +246,7 @@ export type ControlPlaneHost = Readonly<z.output<typeof host>>;
 export type InPlaceUpdate = Readonly<z.output<typeof update>>;
 export type Operation = Readonly<z.output<typeof operation>>;
 export type OperationSummary = Readonly<z.output<typeof summary>>;
+export type Hold = Readonly<z.output<typeof hold>>;
 export type Timings = Readonly<z.output<typeof timings>>;
 export type Journal = Readonly<z.output<typeof journal>>;
 export type PoolOwner = Journal["owner"];

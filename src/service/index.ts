@@ -36,7 +36,7 @@ export { ClusterReader } from "./connection/cluster-reader.ts";
 export { Connections } from "./connection/connections.ts";
 export { openKubernetes } from "./connection/kubernetes.ts";
 export { withClusterReader } from "./connection/reader-cache.ts";
-export type { CommandResult } from "./control/command-results.ts";
+export { type CommandResult, hasRunner } from "./control/command-results.ts";
 export { sendCommands } from "./control/send-command.ts";
 export { chooseOnDelete, ON_DELETE_VARIABLE } from "./delete/on-delete.ts";
 export { groupsWithServers } from "./delete/untracked-groups.ts";

@@ -75,6 +75,7 @@ function observedStateOf(observed: UpkeepInput, spec: PoolSpec, template: Templa
       !!template &&
       due.length === 0 &&
       !journal.operation &&
+      !journal.held &&
       isSameTemplate(journal.settled, template) &&
       !hasSurplusServers(journal, view, nodes) &&
       !hasUnlabelledNodes(journal, view, nodes),
@@ -174,6 +175,7 @@ export class PoolService implements PoolApi, LoginApi {
         owner,
         ...withPreflightFindings(resolved, prepared),
         avoid,
+        dependents: dependents.map(({ name }) => name),
         ...(replace && { replace }),
         ...(request.previous && { existed: true }),
       };

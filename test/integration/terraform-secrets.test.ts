@@ -121,6 +121,11 @@ describe("the Terraform module's secrets, under OpenTofu", () => {
     assert.match(tofu(["plan"], 1), /Give the path of a kubeconfig/);
   });
 
+  it("are not quoted by the refusal of whenHeld: return", () => {
+    configure({ ...poolWith("old"), rollout: { whenHeld: "return" } });
+    assert.match(tofu(["plan"], 1), /Remove rollout.whenHeld/);
+  });
+
   describe("with the state of release 0.1.0", () => {
     const SAMPLE = join(CHECKOUT, "test/samples/0.1.0/terraform.json");
     const { resources } = JSON.parse(readFileSync(SAMPLE, "utf8"));

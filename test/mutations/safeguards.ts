@@ -167,7 +167,16 @@ export const SAFEGUARDS: readonly Safeguard[] = [
       "!operation.replacing?.length || bounds.proven >= bounds.size",
       "true",
     ],
-    ["a server is stopped only with consent", "asApplyGoal(plan.state.goal)?.replace?.mayStop ||", "true ||"],
+    ["a server is stopped only with consent", "if (mayPowerOff(pool, server) ||", "if (true ||"],
+  ),
+  ...caughtBy(
+    ["engine/decide/upkeep"],
+    ["no node is repaired while too many are down", "!areTooManyDown &&", ""],
+    [
+      "only a node under repair is powered off",
+      "Infinity) && operation.repairing?.includes",
+      "Infinity) && operation.replacing?.includes",
+    ],
   ),
   ...caughtBy(
     ["engine/decide/in-place"],
@@ -196,7 +205,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(["engine/decide/gates"], ["drained nodes soak", "if (plan.waitUntil(end) && isChecked)", "if (true)"]),
   ...caughtBy(
     ["engine/decide/scaling"],
-    ["autoscalers are parked", "planParking(pool, report.noPodsMoving", "void (pool, report.noPodsMoving"],
+    ["autoscalers are parked", "= planParking(pool, isQuiescent", "= void (pool, isQuiescent"],
   ),
   ...caughtBy(
     ["engine/decide/lifecycle"],

@@ -302,6 +302,9 @@ export class PoolReconciler {
 
   #recordOutcome(outcome: Outcome): void {
     if (outcome.kind === "refused") return this.#end({ kind: "refused", faults: outcome.fieldErrors });
+    // Only a run from outside leaves a pool held, and the agent cannot know when that one is run again.
+    if (outcome.kind === "held")
+      return this.#end({ kind: "refused", faults: [{ path: "", message: outcome.message, reason: outcome.reason }] });
     const { journal, nodes, ...result } = outcome;
     this.#observed = observedPoolOf(journal, {
       nodes,
@@ -328,9 +331,11 @@ export class PoolReconciler {
       reason: "AgentRefused",
     }));
     if (errors.length > 0) throw new ConfigError(errors);
+    const spec = parsePool(this.pool, mergeSettings(settings, this.#options.own));
+    // The agent waits out a hold itself. It is the run that made the request that returns.
     return {
       ...this.#options.connectionConfig,
-      spec: parsePool(this.pool, mergeSettings(settings, this.#options.own)),
+      spec: { ...spec, rollout: { ...spec.rollout, whenHeld: "wait" } },
       imageId,
     };
   }

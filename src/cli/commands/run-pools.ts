@@ -63,8 +63,9 @@ export async function runPoolCommand<Pool extends DeclaredPool>(
         const lines = formatFieldErrors(outcome.fieldErrors, command, location);
         return fail(EXIT.blocked, [`${name}: refused, and left as it is:`, ...lines].join("\n"));
       }
-      if (outcome.kind !== "done") return fail(EXIT.failed, `${name}: error: ${formatProblem(outcome, command)}`);
-      terminal.print(`${name}: ${poolCommand.describe(outcome, pool)}`);
+      if (outcome.kind === "held") terminal.print(`${name}: ${formatProblem(outcome, command)}`);
+      else if (outcome.kind === "done") terminal.print(`${name}: ${poolCommand.describe(outcome, pool)}`);
+      else return fail(EXIT.failed, `${name}: error: ${formatProblem(outcome, command)}`);
       return true;
     } catch (error) {
       return fail(EXIT.failed, `${name}: error: ${formatError(error, command, location)}`);

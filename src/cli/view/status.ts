@@ -1,4 +1,11 @@
-import type { ClusterStatus, LeftoverTaintStatus, NodeStatus, OldImage, PoolStatus } from "../../service/index.ts";
+import {
+  type ClusterStatus,
+  hasRunner,
+  type LeftoverTaintStatus,
+  type NodeStatus,
+  type OldImage,
+  type PoolStatus,
+} from "../../service/index.ts";
 import { oneLine } from "../../reports/escape.ts";
 import { withReason } from "../../reports/problem.ts";
 import { progressCounts, phaseLabel } from "../../reports/progress.ts";
@@ -6,7 +13,12 @@ import { pluralize, formatSeconds } from "../../lib/text.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
 import { progressBar, waitLines } from "./progress-bar.ts";
 
-const STATES = { paused: "paused", awaitingApproval: "waiting for approval", stopped: "stopped, unfinished" };
+const STATES = {
+  paused: "paused",
+  awaitingApproval: "waiting for approval",
+  stopped: "stopped, unfinished",
+  held: "held",
+};
 /** Nodes in these steps are the first to be left out of a frame that is too tall. */
 const IDLE_STEPS: readonly string[] = ["serving", "fenced", "drained", "proven"];
 
@@ -21,7 +33,7 @@ function headline(pool: PoolStatus, { isInteractive }: StatusViewOptions): strin
   if (state === "settled" || !progress) {
     const summary =
       generation === undefined ? "no servers" : `node group ${generation}, size ${size}, image ${imageId ?? ""}`;
-    return `${name}: settled; ${summary}`;
+    return `${name}: ${state === "held" ? "held before its rollout" : "settled"}; ${summary}`;
   }
   const doing = state === "running" ? (pool.phase ?? "running") : STATES[state];
   const parts = [
@@ -69,9 +81,7 @@ function taintLine({ node, pool, taint, cordoned }: LeftoverTaintStatus): string
 }
 
 function parkedLines({ name, pools: holders, restore }: ParkedController, { pools }: ClusterStatus): string[] {
-  const hasActiveRollout = pools.some(
-    ({ name, state }) => holders.includes(name) && !["stopped", "settled"].includes(state),
-  );
+  const hasActiveRollout = pools.some(({ name, state }) => holders.includes(name) && hasRunner(state));
   const line = `  ${name}, for pool ${holders.join(", ")}`;
   if (hasActiveRollout) return [oneLine(line)];
   const advice = `${line}, which nothing is running. Run the rollout again, or restore it now:`;

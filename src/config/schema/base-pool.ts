@@ -154,6 +154,10 @@ const rollout = section({
     defaultText: "any time",
     example: '[{ start: "0 22 * * MON-FRI", duration: "4h", timeZone: "Europe/Berlin" }]',
   }),
+  whenHeld: value.choice("wait", "return").default("wait").meta({
+    description:
+      "At an approval, a pause or a closed window, `wait` keeps the run open. With `return` it [succeeds, and the next run goes on](../guides/control.md#holds-that-need-no-runner).",
+  }),
 })
   .refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
     path: ["maxSurge"],
@@ -195,6 +199,14 @@ export const basePoolShape = {
     description: "Give a Nova flavor's name or id. Only a Cluster API pool that is not on OpenStack has none.",
     replacesServers: true,
   }),
+  size: value.count(MAX_POOL_SIZE).optional().meta({
+    description: "Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes.",
+  }),
+  minSize: value.count(MAX_POOL_SIZE).optional().meta({
+    description:
+      "An [autoscaler](../guides/autoscaling.md) keeps at least this many nodes. A change brings the count into the range.",
+  }),
+  maxSize: value.count(MAX_POOL_SIZE).optional().meta({ description: "An autoscaler keeps at most this many nodes." }),
   revision: revision.optional().meta({
     description:
       "Give any text, such as a date. A change [replaces every node](../guides/patching.md#replace-every-node) on the same image, or updates it with `inPlace`.",
@@ -209,14 +221,6 @@ export const basePoolShape = {
       "A run [replaces a node that has been down](../guides/patching.md#repair-nodes-that-are-down) for this long, and may power its server off.",
     defaultText: "never",
   }),
-  size: value.count(MAX_POOL_SIZE).optional().meta({
-    description: "Give 0 to 10000 nodes, or else a range. A shrink drains the nodes that it removes.",
-  }),
-  minSize: value.count(MAX_POOL_SIZE).optional().meta({
-    description:
-      "An [autoscaler](../guides/autoscaling.md) keeps at least this many nodes. A change brings the count into the range.",
-  }),
-  maxSize: value.count(MAX_POOL_SIZE).optional().meta({ description: "An autoscaler keeps at most this many nodes." }),
   controlPlane: controlPlaneSchema.optional().meta({
     description: "The pool is the [control plane](../guides/control-plane.md).",
   }),

@@ -183,14 +183,15 @@ export class NovaPoolDriver implements ClusterDriver {
     const others = active.filter((membership) => membership.pool === request.pool && membership.group !== request.name);
     const count = Math.max(0, size - own.length);
     const staying = own.filter(({ id }) => !request.leaving?.includes(id));
-    const zones = rollout.byZone
-      ? fillZonesInOrder(networkRefs.zones, count, staying, request.template.size)
-      : chooseZones(
-          networkRefs.zones,
-          count,
-          staying,
-          others.map(({ member }) => member),
-        );
+    const zones =
+      rollout.byZone && !request.template.controlPlane
+        ? fillZonesInOrder(networkRefs.zones, count, staying, request.template.size)
+        : chooseZones(
+            networkRefs.zones,
+            count,
+            staying,
+            others.map(({ member }) => member),
+          );
     const makeBootData = await bootDataFactory(nova, this.tokens, this.#openKubernetes);
     const boot = { pool: request.pool, taints: request.template.taints, bootTimeoutMs: rollout.bootTimeout };
     const names = Array.from({ length: count }, () => newServerName(this.#clusterName, request.name));

@@ -9,6 +9,7 @@ import { updateOperation, type PoolContext, buildPoolContext } from "./pool-cont
 import { setProgress } from "./progress.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { handleAbort } from "./gates/gates.ts";
+import { holdToReturnAt, returnHeld } from "./gates/holds.ts";
 import { formatDuration } from "../../lib/text.ts";
 
 export interface Decision {
@@ -19,6 +20,12 @@ export interface Decision {
 function planOpening(pool: PoolContext): void {
   setProgress(pool, "starting");
   if (ensureHooksPassed(pool, "preRollout")) updateOperation(pool, () => ({ stage: "moving" }));
+}
+
+function planQueued(pool: PoolContext): void {
+  setProgress(pool, "waiting");
+  const hold = pool.plan.command?.kind === "abort" ? undefined : holdToReturnAt(pool);
+  if (hold) returnHeld(pool, pool.journal, hold);
 }
 
 function checkRunTime({ plan, spec }: PoolContext): void {
@@ -57,7 +64,7 @@ export function decide(snapshot: Snapshot): Decision {
     else if (pool.operation.stage === "closing") planClosing(pool);
     else moving.push(pool);
   }
-  for (const pool of queued) setProgress(pool, "waiting");
+  for (const pool of queued) planQueued(pool);
   const taintsRelaxedAtCount = planRollingUpdate(
     snapshot,
     pools.filter((pool) => !queued.has(pool)),

@@ -18,6 +18,8 @@ export function notify(
   const { plan, operation, spec } = pool;
   const key = [operation.id, topic, dedupeKey].filter(Boolean).join("-");
   const hooks = spec.hooks.notify.map((hook) => ({ ...hook, onFailure: "continue" as const }));
+  // The run that returned at this hold has sent its notifications.
+  if (pool.journal.held && topic !== "failed") return true;
   if (hooks.length === 0 || !operation.changesServers || plan.state.results.has(key)) return true;
   const details =
     typeof content === "string" ? { text: content } : { text: content.message, reasonCode: content.reason };

@@ -17,6 +17,10 @@ export interface Wait {
   readonly needsAttention?: boolean;
   /** The wait may last for days, because it is for a window, a person or a Job. */
   readonly openEnded?: boolean;
+  /** The wait is for a pool whose run has returned, so it cannot end in this run. */
+  readonly isForHeldPool?: boolean;
+  /** The wait ends by itself at this time. */
+  readonly until?: number;
   /** This is a function because only the first few of thousands of waits are shown. */
   readonly describe: () => string;
 }

@@ -23,7 +23,9 @@ import { isUp, type Server } from "./pool-members.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { syncTargetToLiveSize } from "./autoscaler/size-range.ts";
 import { awaitServersWithoutNode, powerOffUnreachable } from "./scale-down/unreachable-nodes.ts";
-import { planSoak, type SoakStatus } from "./gates/soak.ts";
+import { planSoak } from "./gates/soak.ts";
+import type { SoakStatus } from "./gates/soak-status.ts";
+import { clearEndedHold, hasNothingToWatch, holdToReturnAt, returnHeld } from "./gates/holds.ts";
 import { planZones } from "./gates/zones.ts";
 import { awaitStalledPool } from "./stall.ts";
 import { evaluateGate, checkBootWindow, finishCanary } from "./gates/gates.ts";
@@ -204,7 +206,7 @@ function failIfGroupCannotGo(pool: PoolContext): void {
 function planBeforeDrains(pool: PoolContext, moving: readonly PoolContext[], quota: QuotaTracker): PoolStep {
   failIfGroupCannotGo(pool);
   reconcileRemovals(pool);
-  const gate = evaluateGate(pool, moving);
+  const gate = evaluateGate(pool, moving, quota);
   const scaleUp = gate === "held" || !checkBootWindow(pool) ? "idle" : planScaleUp(pool, quota);
   const { complete, becameUnready } = planNewNodes(pool);
   return { pool, scaleUp, gate, becameUnready, newNodesInService: complete };
@@ -223,10 +225,15 @@ function awaitStalledPools(
   }
 }
 
-function notifyAndPark({ pool, gate, report }: ReportedPool): void {
+function notifyParkOrReturn({ pool, gate, report }: ReportedPool): void {
   notifyStarted(pool);
   if (gate !== "held") notifyIfBlocked(pool);
-  planParking(pool, report.noPodsMoving && pool.bounds.booting === 0);
+  const isQuiescent = report.noPodsMoving && pool.bounds.booting === 0;
+  const due = isQuiescent ? holdToReturnAt(pool) : undefined;
+  const hold = due && hasNothingToWatch(pool) ? due : undefined;
+  const areControllersRunning = planParking(pool, isQuiescent, hold !== undefined);
+  clearEndedHold(pool);
+  if (hold && areControllersRunning && !isActing(pool) && !pool.plan.failure) returnHeld(pool, pool.journal, hold);
 }
 
 /**
@@ -247,6 +254,6 @@ export function planRollingUpdate(
   });
   for (const step of reported) planAfterDrains(step, step.report);
   awaitStalledPools(reported, pools, quota);
-  for (const step of reported) notifyAndPark(step);
+  for (const step of reported) notifyParkOrReturn(step);
   return taintsRelaxedAtCount;
 }

@@ -1,6 +1,7 @@
 /** Times out a pool that has nothing to do and nothing else to wait for. */
 import type { Problem } from "../../lib/errors.ts";
 import type { DrainReport } from "./drain/drain.ts";
+import { waitForHeldPool } from "./gates/held-pools.ts";
 import type { PoolContext } from "./pool-context.ts";
 import { quotaDemandOf, type QuotaTracker } from "./scale-up/quota.ts";
 import { canShrinkByName } from "./scale-down/removal.ts";
@@ -74,6 +75,7 @@ export function awaitStalledPool(pool: PoolContext, stall: StallContext): void {
     });
     return;
   }
+  if (isOutOfQuota && waitForHeldPool(pool, ({ operation }) => operation !== undefined)) return;
   const { reason, message: cause } = causeOf(pool, stall);
   const needsAttention = !stall.report.drained.some(({ group }) => group.status === "changing");
   if (!plan.wait({ reason, key: "stalled", limitMs, needsAttention, describe: () => `a way on: ${cause}.` })) return;

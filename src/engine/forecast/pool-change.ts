@@ -37,11 +37,12 @@ function actionOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight):
   const before = journalFor(snapshot, goal);
   if (goal.kind !== "apply") return "remove";
   const { template, spec } = goal;
-  if (journal?.operation?.rollback) return "rollBack";
+  const { rollback, due, replacing } = journal?.operation ?? {};
+  if (rollback) return "rollBack";
   if (!before) return spec.adopt === undefined ? "create" : "adopt";
   if (before.operation && isSameTemplate(before.operation.target, template)) return "resume";
-  if (journal?.operation?.due) return "updateInPlace";
-  if (journal?.operation?.replacing) return "replace";
+  if (due) return "updateInPlace";
+  if (replacing) return "replace";
   return before.settled ? actionBetween(before.settled, template, before.pool === spec.name) : "create";
 }
 

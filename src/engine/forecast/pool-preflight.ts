@@ -6,7 +6,7 @@ import type { Journal } from "../journal.ts";
 import { ActiveRollout } from "../loop/active-rollout.ts";
 import type { EtcdReading } from "../model/etcd.ts";
 import { ExpectationsTracker } from "../loop/expectations.ts";
-import { groupsFor, type ForecastSnapshot, type ForecastRequest } from "./snapshot.ts";
+import { groupsFor, type ForecastSnapshot, type ForecastRequest, withRolloutSettings } from "./snapshot.ts";
 
 export interface PoolPreflight extends ForecastRequest {
   readonly fieldErrors: readonly FieldError[];
@@ -58,7 +58,9 @@ export function preflightPools(
   };
   const accepted: ActiveRollout[] = [];
   return poolRequests.map((request) => {
-    const rollout = new ActiveRollout(request.goal, NOOP_OBSERVER, now);
+    // A plan shows the whole rollout, however many runs it takes.
+    const goal = withRolloutSettings(request.goal, { ...request.goal.spec.rollout, whenHeld: "wait" });
+    const rollout = new ActiveRollout(goal, NOOP_OBSERVER, now);
     const [plan] = decide({
       ...sharedInput,
       etcd: assumedEtcd(snapshot, cluster, request),

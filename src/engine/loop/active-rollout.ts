@@ -10,7 +10,7 @@ import { TimingRecorder } from "./timing-recorder.ts";
 const problemKey = ({ kind, reason }: Pick<RolloutProblem, "kind" | "reason">): string => `${kind} ${reason}`;
 
 function problemsOf(outcome: Outcome): RolloutProblem[] {
-  if (outcome.kind === "done") return [];
+  if (outcome.kind === "done" || outcome.kind === "held") return [];
   if (outcome.kind === "refused") {
     return outcome.fieldErrors.map((fieldError) => ({
       kind: "refused",

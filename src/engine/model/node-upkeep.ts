@@ -46,12 +46,12 @@ const isServerDown = ({ member, node }: ServerAndNode, now: number): boolean =>
 
 const exceedsShare = (down: number, total: number): boolean => down > Math.ceil(total * MAX_SHARE_DOWN);
 
-/** Lists the servers of the last applied generation, without those that a rollout is removing or restarting. */
+/** Lists the servers of the last applied generation, without those that a rollout is removing. */
 function settledServers({ journal: { settled, operation }, cloud, nodes }: UpkeepInput): ServerAndNode[] {
   const byServer = nodesByServer(nodes);
-  const busy = new Set([...(operation?.updates ?? []), ...(operation?.removals ?? [])].map(({ serverId }) => serverId));
+  const removed = new Set(operation?.removals.map(({ serverId }) => serverId));
   return (cloud.groups.get(settled?.group ?? "")?.members ?? [])
-    .filter(({ id, status }) => status !== "deleting" && status !== "building" && !busy.has(id))
+    .filter(({ id, status }) => status !== "deleting" && status !== "building" && !removed.has(id))
     .map((member) => ({ member, node: byServer.get(member.id) }));
 }
 
@@ -67,6 +67,8 @@ export function upkeepOf(
     exceedsShare(nodes.filter((node) => isNodeDown(node, now)).length, nodes.length);
   const isDue = ({ node }: ServerAndNode): boolean =>
     !areTooManyDown && node?.ready === false && now - (node.readyChangedAt ?? now) >= repairAfter;
+  const isRestarting = ({ member }: ServerAndNode): boolean =>
+    journal.operation?.updates?.some(({ serverId }) => serverId === member.id) ?? false;
   const updatedAt = inPlace ? (journal.updatedAt ?? 0) : 0;
   const isExpired = ({ member, node }: ServerAndNode): boolean =>
     member.status === "running" &&
@@ -74,7 +76,7 @@ export function upkeepOf(
     now - Math.max(node.createdAt ?? now, updatedAt) >= maxNodeAge;
   return {
     toRepair: down.filter(isDue),
-    leftDown: down.filter((server) => !isDue(server)),
+    leftDown: down.filter((server) => !isDue(server) && !isRestarting(server)),
     areTooManyDown,
     expired: servers.filter(isExpired),
   };

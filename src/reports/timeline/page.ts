@@ -13,6 +13,7 @@ const OUTCOME_LABELS: Record<Timeline["outcome"], string> = {
   done: "completed",
   rolledBack: "rolled back",
   stopped: "stopped",
+  held: "held",
 };
 
 /** The engine reports a rollback that the operator asked for as done, but the page calls it a rollback. */
@@ -22,7 +23,7 @@ const outcomeLabel = ({ outcome, stages }: Timeline): string =>
 function heading(timeline: Timeline): Markup {
   const { pool, cluster, startedAt, outcome, message, resumed, incomplete } = timeline;
   const began = new Date(startedAt).toISOString().slice(0, 19).replace("T", " ");
-  return markup`<h1>Pool ${pool}: <span class="${outcome === "done" ? "good" : "bad"}">${outcomeLabel(timeline)}</span></h1>
+  return markup`<h1>Pool ${pool}: <span class="${outcome === "done" || outcome === "held" ? "good" : "bad"}">${outcomeLabel(timeline)}</span></h1>
 <p>Cluster ${cluster} · began ${began} UTC</p>
 ${resumed && markup`<p>This run took over from an earlier one, whose work is not shown.</p>`}
 ${incomplete && markup`<p>There were too many servers or workloads to follow them all.</p>`}

@@ -73,6 +73,7 @@ export class AgentPools implements PoolApi {
         owner,
         imageId,
         followers: summaries,
+        returnsWhenHeld: request.spec.rollout.whenHeld === "return",
         settings: requestSettingsOf(request),
       } as const;
       const isControlPlane = request.spec.controlPlane !== undefined;

@@ -20,6 +20,7 @@ import {
   reportSlot,
   type AgentResult,
 } from "../../clients/mailbox/messages.ts";
+import { describeHold, isHoldReason } from "../../engine/model/holds.ts";
 import type { MailboxClient } from "./mailbox-client.ts";
 import prettyMs from "pretty-ms";
 import * as requestState from "./request-state.ts";
@@ -30,6 +31,7 @@ const DEFAULT_REASONS = { rolledBack: "RolledBack", stopped: "Interrupted" } as 
 export interface AgentRequestOptions extends AgentSpec, Omit<AgentRequest, "format" | "id" | "seq"> {
   readonly cluster: string;
   readonly pool: string;
+  readonly returnsWhenHeld?: boolean | undefined;
 }
 
 /** The agent never took the request up, so nothing was changed. */
@@ -185,12 +187,27 @@ export class AgentRequestTracker {
     const heartbeat = snapshot.get(HEARTBEAT_SLOT);
     const isResponsive =
       this.#isAlive || (heartbeat && !requestState.isHeartbeatStale(heartbeat, this.#client.clock.now(), timeout));
-    if (wait || !accepted || !isResponsive) return undefined;
+    if (!accepted || !isResponsive) return undefined;
+    if (wait) return progress && this.#heldOutcome(progress, snapshot);
     this.#observer.notice(
       "info",
       `The agent is rolling pool ${pool}. "node-rollout status" follows it, and a later update reports how it ended.`,
     );
     return { kind: "done", ...this.#observedPool(snapshot), underWay: true };
+  }
+
+  /** The agent queues a pool behind its held dependency, so that wait counts as a hold too. */
+  #heldOutcome({ waitingFor, waitReasons = [] }: Progress, snapshot: MailboxSnapshot): Outcome | undefined {
+    const [[text], [reason]] = [waitingFor, waitReasons];
+    const isAnyPoolHeld = snapshot
+      .get(HEARTBEAT_SLOT)
+      ?.pools.some((pool) => snapshot.get(reportSlot(pool))?.job?.progress?.waitReasons?.some(isHoldReason));
+    const isHeld = waitReasons.every(
+      (each) => isHoldReason(each) || (each === "WaitingForDependency" && isAnyPoolHeld),
+    );
+    if (!this.#options.returnsWhenHeld || !isHeld || text === undefined || reason === undefined) return undefined;
+    const message = `${describeHold(this.#options.pool, text)} The agent goes on by itself, and a later update reports how it ended.`;
+    return { kind: "held", reason, message, ...this.#observedPool(snapshot) };
   }
 
   #timeoutOutcome(snapshot: MailboxSnapshot, timeoutMs: number): Outcome {

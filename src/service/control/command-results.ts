@@ -10,8 +10,10 @@ export interface RunRecords {
   readonly commands: ReadonlyMap<string, ControlCommand>;
 }
 
-/** A stopped pool has an unfinished rollout that nothing is running. */
-export type PoolRunState = "settled" | "running" | "paused" | "awaitingApproval" | "stopped";
+/** Nothing is running the unfinished rollout of a stopped or a held pool. A held pool's run has returned as planned. */
+export type PoolRunState = "settled" | "running" | "paused" | "awaitingApproval" | "stopped" | "held";
+
+export const hasRunner = (state: PoolRunState): boolean => !["settled", "stopped", "held"].includes(state);
 
 export interface CommandResult {
   readonly pool: string;
@@ -39,15 +41,17 @@ function isRunning({ pool, operation }: Journal, { runner }: RunRecords): boolea
   );
 }
 
-function isAwaitingApproval(journal: Journal, command: ControlCommand | undefined): boolean {
+export function isAwaitingApproval(journal: Journal, command: ControlCommand | undefined): boolean {
   const { approval, rollback, stage } = journal.operation ?? {};
   if (!approval || approval.granted || rollback || stage === "closing" || command?.kind === "abort") return false;
   return command?.kind !== "resume" || command.id === approval.afterOrder;
 }
 
 export function runStateOf(journal: Journal, records: RunRecords): PoolRunState {
-  if (!journal.operation) return "settled";
-  if (!isRunning(journal, records)) return "stopped";
+  if (!isRunning(journal, records)) {
+    if (journal.held) return "held";
+    return journal.operation ? "stopped" : "settled";
+  }
   const command = commandFor(journal, records);
   if (command?.kind === "pause") return "paused";
   return isAwaitingApproval(journal, command) ? "awaitingApproval" : "running";
@@ -55,7 +59,7 @@ export function runStateOf(journal: Journal, records: RunRecords): PoolRunState 
 
 type CommandDecision = [effect: CommandResult["effect"], message: string];
 
-function decidePause(command: ControlCommand | undefined): CommandDecision {
+function decidePause(_journal: Journal, command: ControlCommand | undefined): CommandDecision {
   if (command?.kind === "pause") return ["needless", `is paused already, by ${command.by}.`];
   return ["given", 'is told to pause: no further pod moves, and no server comes or goes, until "node-rollout resume".'];
 }
@@ -72,21 +76,30 @@ function decideAbort({ operation }: Journal, command: ControlCommand | undefined
   return ["needless", `is rolling back already.${hint}`];
 }
 
+const DECISIONS = { pause: decidePause, resume: decideResume, abort: decideAbort };
+
+/** The command is stored, and the next run obeys it. */
+function withoutRunner(kind: ControlCommand["kind"], [effect, message]: CommandDecision): CommandDecision {
+  if (kind === "resume" && effect !== "given")
+    return ["idle", `has an unfinished rollout, but nothing is running it. To go on, run ${RERUN_COMMANDS}.`];
+  return [effect, `${message} Nothing is running it now, so that takes effect with the next ${RERUN_COMMANDS}.`];
+}
+
 function decideCommand(kind: ControlCommand["kind"], journal: Journal, records: RunRecords): CommandDecision {
   const runState = runStateOf(journal, records);
   const command = commandFor(journal, records);
   if (runState === "settled") return ["idle", "has no rollout under way."];
-  if (runState === "stopped") {
-    const advice = kind === "abort" ? "To roll back, restore the old config and run" : "To go on, run";
-    return ["idle", `has an unfinished rollout, but nothing is running it. ${advice} ${RERUN_COMMANDS}.`];
+  if (!journal.operation) {
+    const advice = "To call it off, restore the old config.";
+    return ["idle", `has not begun its rollout, which waits for ${journal.held?.waitingFor ?? ""}. ${advice}`];
   }
   // A later command would overwrite the abort before the runner has acted on it.
   if (command?.kind === "abort") {
     return [kind === "abort" ? "needless" : "idle", `was aborted by ${command.by}, and is about to roll back.`];
   }
-  if (journal.operation?.stage === "closing") return ["idle", `is finishing, so it is too late to ${kind}.`];
-  if (kind === "pause") return decidePause(command);
-  return kind === "resume" ? decideResume(journal, command) : decideAbort(journal, command);
+  if (journal.operation.stage === "closing") return ["idle", `is finishing, so it is too late to ${kind}.`];
+  const decision = DECISIONS[kind](journal, command);
+  return hasRunner(runState) ? decision : withoutRunner(kind, decision);
 }
 
 export function evaluateCommand(kind: ControlCommand["kind"], journal: Journal, records: RunRecords): CommandResult {

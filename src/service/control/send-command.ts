@@ -61,7 +61,7 @@ async function writeCommands(
 ): Promise<CommandResult[]> {
   assertKnown(pools, records);
   const results = [...records.journals.values()]
-    .filter(({ pool, operation }) => (pools.length > 0 ? pools.includes(pool) : operation))
+    .filter(({ pool, operation, held }) => (pools.length > 0 ? pools.includes(pool) : (operation ?? held)))
     .map((journal) => evaluateCommand(kind, journal, records));
   const accepted = results.flatMap(({ pool, operation }) => (operation === undefined ? [] : { pool, operation }));
   for (const { pool, operation } of accepted)

@@ -69,7 +69,8 @@ export function classifyPools(
   const { journals, cloud, nodes } = observed;
   const isUpToDate = ({ spec, template }: DesiredPool): boolean => {
     const journal = journals.get(spec.name);
-    if (!journal || journal.operation || ownerFor(request, spec.name, journal) !== journal.owner) return false;
+    if (!journal || journal.operation || journal.held || ownerFor(request, spec.name, journal) !== journal.owner)
+      return false;
     const drift = [...driftOf(journal, cloud, nodes), ...upkeepDriftOf({ ...observed, journal }, spec).due];
     return isSameTemplate(journal.settled, template) && drift.length === 0;
   };

@@ -95,7 +95,9 @@ async function readForecastInput(
   classified: ClassifiedPools,
   signal: AbortSignal,
 ): Promise<ForecastSnapshot> {
-  const { cloud, journals, tasks } = classified;
+  const { cloud, tasks } = classified;
+  // A plan shows the rollout as it goes once every hold has ended.
+  const journals = new Map([...classified.journals].map(([pool, journal]) => [pool, { ...journal, held: undefined }]));
   const connections = new Connections(adapters, request, signal);
   try {
     const [controllers, contents] = await Promise.all([

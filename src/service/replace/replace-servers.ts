@@ -31,6 +31,7 @@ export const isOrphanedNode = (node: Node, members: readonly PoolMember[]): bool
 /** An unfinished operation only replaces servers if its target is, and always was, the last applied template. */
 export const isReplacing = ({ operation, settled }: Journal): boolean =>
   !!operation &&
+  !operation.due &&
   !!settled &&
   [operation.target, operation.rollback?.from ?? settled].every((template) => isSameTemplate(template, settled));
 

@@ -12,7 +12,15 @@ import type { CloudView, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { withRunningImage } from "../../engine/model/image-drift.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
-import { commandFor, type RunRecords, type PoolRunState, runStateOf } from "../control/command-results.ts";
+import { REASONS, type Reason } from "../../lib/reasons.ts";
+import {
+  commandFor,
+  hasRunner,
+  isAwaitingApproval,
+  type RunRecords,
+  type PoolRunState,
+  runStateOf,
+} from "../control/command-results.ts";
 import { nodesByServer } from "../../engine/model/server-node-match.ts";
 import { imageDriftOf, rulesOf, upkeepDriftOf } from "./drift.ts";
 import { RERUN_COMMANDS } from "../../reports/problem.ts";
@@ -58,6 +66,8 @@ export interface PoolStatus {
   readonly progress: (Pick<Progress, "newNodes" | "oldNodes"> & { readonly fraction: number }) | undefined;
   readonly podsLeft: number | undefined;
   readonly secondsLeft?: number | undefined;
+  /** When a held pool's wait ends by itself. */
+  readonly heldUntil?: string | undefined;
   readonly waitingFor: readonly string[];
   readonly waitReasons: Progress["waitReasons"];
   readonly nodes: readonly NodeStatus[];
@@ -182,6 +192,21 @@ function progressOf(
   return { newNodes, oldNodes, fraction: fractionDone({ newNodes, oldNodes }) };
 }
 
+/** A command or the clock may have ended the hold since its run returned. */
+function heldWaitOf(journal: Journal, input: StatusInput): { text: string; reason: Reason } {
+  const { reason: stored, waitingFor = "", until } = journal.held ?? {};
+  const reason = REASONS.find((code) => code === stored) ?? "RolloutInProgress";
+  const command = commandFor(journal, input);
+  if (command?.kind === "pause")
+    return { text: `"node-rollout resume ${journal.pool}", as ${command.by} has paused the rollout`, reason: "Paused" };
+  const isOver =
+    command?.kind === "abort" ||
+    reason === "Paused" ||
+    (reason === "AwaitingApproval" && !isAwaitingApproval(journal, command)) ||
+    Date.parse(until ?? "") <= input.now;
+  return isOver ? { text: `the next ${RERUN_COMMANDS}`, reason: "RolloutInProgress" } : { text: waitingFor, reason };
+}
+
 /** The journal and the commands come first, because the runner's published status lags behind them. */
 function waitsOf(
   journal: Journal,
@@ -190,6 +215,7 @@ function waitsOf(
   live: Progress | undefined,
 ): readonly string[] {
   const resume = `"node-rollout resume ${journal.pool}"`;
+  if (state === "held") return [heldWaitOf(journal, input).text];
   if (state === "stopped") return [`${RERUN_COMMANDS}, to go on or, with the old config, to go back`];
   if (state === "paused") return [`${resume}, as ${commandFor(journal, input)?.by ?? ""} has paused the rollout`];
   if (state !== "awaitingApproval") return live?.waitingFor ?? [];
@@ -198,7 +224,13 @@ function waitsOf(
 
 const HELD_REASONS = { stopped: "RolloutInProgress", paused: "Paused", awaitingApproval: "AwaitingApproval" } as const;
 
-function waitReasonsOf(state: PoolRunState, live: Progress | undefined): Progress["waitReasons"] {
+function waitReasonsOf(
+  journal: Journal,
+  state: PoolRunState,
+  input: StatusInput,
+  live: Progress | undefined,
+): Progress["waitReasons"] {
+  if (state === "held") return [heldWaitOf(journal, input).reason];
   if (state !== "running" && state !== "settled") return [HELD_REASONS[state]];
   return live ? live.waitReasons : [];
 }
@@ -214,7 +246,7 @@ const driftStatusOf = (
 function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const { pool, operation, owner } = journal;
   const state = runStateOf(journal, input);
-  const live = operation && state !== "stopped" ? input.runner?.publishedStatus?.pools.get(pool) : undefined;
+  const live = hasRunner(state) ? input.runner?.publishedStatus?.pools.get(pool) : undefined;
   const nodes = nodesOf(journal, input)
     .map((node) => withPods(node, input))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
@@ -234,15 +266,16 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
     ...driftStatusOf(journal, input),
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
+    heldUntil: state === "held" ? journal.held?.until : undefined,
     waitingFor: waitsOf(journal, state, input, live),
-    waitReasons: waitReasonsOf(state, live),
+    waitReasons: waitReasonsOf(journal, state, input, live),
     nodes,
     last: journal.last,
   };
 }
 
 function leftoverTaints(nodes: readonly Node[], pools: readonly PoolStatus[]): LeftoverTaintStatus[] {
-  const activePools = pools.filter(({ state }) => state !== "stopped" && state !== "settled").map(({ name }) => name);
+  const activePools = pools.filter(({ state }) => hasRunner(state)).map(({ name }) => name);
   return nodes
     .map((node) => {
       const nodeState = nodeStateOf(node);

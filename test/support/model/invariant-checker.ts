@@ -210,9 +210,10 @@ export class InvariantChecker {
   #boundViolations(name: string, goals: Goal[]) {
     const pool = this.#pools.get(name);
     if (!pool) return [];
-    const bounds = goals.map(({ kind, spec: { size = 0, rollout, inPlace, repairAfter } }) => {
+    const bounds = goals.map(({ kind, spec }) => {
+      const { size = 0, rollout, inPlace } = spec;
       const target = kind === "apply" ? size : 0;
-      const surge = inPlace && repairAfter === undefined ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
+      const surge = inPlace && !("repairAfter" in spec) ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
       const unavailable = nodesIn(rollout.maxUnavailable, size, Math.floor);
       return {
         most: Math.max(target + surge, pool.start.servers),

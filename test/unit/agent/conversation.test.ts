@@ -6,6 +6,7 @@ import {
   COMMAND_REPLY_SLOT,
 } from "../../../src/clients/mailbox/messages.ts";
 import { agentWarnings } from "../../../src/service/agent-client/request-state.ts";
+import { waitingProgress } from "../../../src/engine/decide/progress.ts";
 import { RolloutError } from "../../../src/lib/errors.ts";
 import { until } from "../../sandbox/until.ts";
 import { journal } from "../service/world.ts";
@@ -43,6 +44,17 @@ describe("Pulumi's side and the agent", () => {
     run.end("done");
     const { kind, nodes, journal: told } = await up;
     assert.deepEqual([kind, nodes, told.settled.group], ["done", ["node-0"], bench.journal.settled.group]);
+  });
+
+  it("let the update return at a hold, which the agent waits out", async () => {
+    const settings = settingsOf("new", { rollout: { whenHeld: "return" } });
+    const up = bench.ask("new", { settings, returnsWhenHeld: true });
+    const run = await bench.begin(1);
+    run.observer.progress({ ...waitingProgress("AwaitingApproval", "approval"), phase: "paused" });
+    assert.partialDeepStrictEqual(await up, { kind: "held", reason: "AwaitingApproval" });
+    assert.equal(run.request.spec.rollout.whenHeld, "wait");
+    await end(run, "done");
+    assert.deepEqual([(await bench.ask("new", { settings })).kind, bench.runs.length], ["done", 1]);
   });
 
   for (const [path, extra] of [

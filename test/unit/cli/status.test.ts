@@ -173,7 +173,8 @@ describe("a control command", () => {
     ["resume", "a paused pool", inputOf({}, withCommand("pause")), "given", /go on/],
     ["resume", "a gate reached after a resume", inputOf(gate, withCommand("resume")), "given", /approved/],
     ["resume", "a stopped pool", inputOf({ stopped: true }), "idle", /nothing is running it/],
-    ["abort", "a killed run", inputOf({}, { runner: undefined }), "idle", /restore the old config/],
+    ["abort", "a killed run", inputOf({}, { runner: undefined }), "given", /roll back.*with the next "pulumi up"/],
+    ["resume", "a gate that nothing runs", inputOf(gate, { runner: undefined }), "given", /approved.*with the next/],
     ["abort", "a rollback", inputOf({ rollback: {} }), "needless", /rolling back already/],
     ["abort", "a closing pool", inputOf({ stage: "closing" }), "idle", /too late/],
   ]) {

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
+import type { Outcome } from "../../../engine/goal.ts";
 import type { ControlPort, ControlCommand, EventRecorder } from "../../../engine/ports.ts";
 import type { KubeClient } from "../http/client.ts";
 import { isForbidden } from "../http/errors.ts";
@@ -39,11 +40,15 @@ export class CommandWatcher implements ControlPort, EventRecorder {
       await informer.start(this.#api.signal);
     } catch {
       this.#api.signal.throwIfAborted();
+      // A command that was stored between two runs must be known before the first decision.
+      await readCommands(this.#api).then(report, () => undefined);
       this.#poll(report).catch(() => undefined);
     }
   }
 
-  async onOutcome(pool: string): Promise<undefined> {
+  async onOutcome(pool: string, { kind }: Outcome): Promise<undefined> {
+    // The command is for the run that goes on with the rollout.
+    if (kind === "held" || kind === "refused") return;
     // A failure is harmless, because a command that stays behind names an operation that is over.
     if (this.#commands.has(pool)) await removeCommand(this.#api, pool).catch(() => undefined);
   }

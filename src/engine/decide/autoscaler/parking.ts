@@ -119,7 +119,7 @@ function finishUnparking(pool: PoolContext, round: number): void {
   if (!pool.plan.state.actionsInFlight.has(restoreRangeKey(round))) unpark(pool, round);
 }
 
-function keepParked(pool: PoolContext, round: number, isQuiescent: boolean): void {
+function keepParked(pool: PoolContext, round: number, isQuiescent: boolean, isReturning: boolean): void {
   const parked = pool.plan.state.results.get(`park ${round}`);
   if (!parked?.ok || groupsWithRange(pool, round).length > 0) {
     discardPlan(pool);
@@ -127,18 +127,23 @@ function keepParked(pool: PoolContext, round: number, isQuiescent: boolean): voi
     return;
   }
   if (parked.text) pool.plan.inform(`Parked while servers and pods move: ${parked.text}.`);
-  if (isQuiescent && isOnlyWaiting(pool) && runUnparkTimer(pool)) unpark(pool, round);
+  if (isQuiescent && isOnlyWaiting(pool) && (isReturning || runUnparkTimer(pool))) unpark(pool, round);
 }
 
-/** Runs last in a decision. `isQuiescent` says that no pod is moving and no server is booting. */
-export function planParking(pool: PoolContext, isQuiescent: boolean): void {
+/**
+ * Runs last in a decision, and returns true if the controllers are known to be running. `isQuiescent` says that no pod
+ * is moving and no server is booting, and `isReturning` that the run is about to end at a hold.
+ */
+export function planParking(pool: PoolContext, isQuiescent: boolean, isReturning: boolean): boolean {
   const { actionsInFlight, results, goal } = pool.plan.state;
-  if (!shouldParkControllers(goal, pool.journal)) return;
+  if (!shouldParkControllers(goal, pool.journal)) return true;
   const round = roundOf(pool);
   const hasBegun = (key: string): boolean => actionsInFlight.has(key) || results.has(key);
-  if (hasBegun(`unpark ${round}`) || hasBegun(restoreRangeKey(round))) return finishUnparking(pool, round);
-  if (hasBegun(`park ${round}`) || !isOnlyWaiting(pool) || (round === 0 && !isQuiescent))
-    return keepParked(pool, round, isQuiescent);
+  if (hasBegun(`unpark ${round}`) || hasBegun(restoreRangeKey(round))) finishUnparking(pool, round);
+  else if (hasBegun(`park ${round}`) || !isOnlyWaiting(pool) || (round === 0 && !isQuiescent))
+    keepParked(pool, round, isQuiescent, isReturning);
   // An earlier run that was killed may have left the controllers parked.
-  if (round === 0) unpark(pool, round);
+  else if (round === 0) unpark(pool, round);
+  else return true;
+  return false;
 }

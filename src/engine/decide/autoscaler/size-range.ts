@@ -1,7 +1,7 @@
 /** Follows the size that an autoscaler gives a pool, and hands the new generation over to it after a rollout. */
 import { traitsOf } from "../../goal.ts";
 import type { Journal, Operation, Template } from "../../journal.ts";
-import type { SizeRange } from "../../model/cloud.ts";
+import type { Group, SizeRange } from "../../model/cloud.ts";
 import type { AutoscalerHandover } from "../../ports.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { groupsOf } from "../pool-members.ts";
@@ -36,11 +36,15 @@ export function atLiveSize<Sized extends Template>(snapshot: Snapshot, journal: 
 export function syncTargetToLiveSize(pool: PoolContext): boolean {
   const { operation, membership, journal } = pool;
   const { target } = operation;
-  if (!target?.range || operation.rollback || operation.removals.length + (operation.replacing?.length ?? 0) > 0)
-    return false;
+  if (!target?.range || operation.rollback || operation.removals.length > 0) return false;
+  // While single servers are swapped, their group also holds their successors, so only those that stay are counted.
+  const swappedIn = (group: Group): number =>
+    operation.replacing && group === membership.target
+      ? membership.leaving.filter((server) => server.group === group && !server.outdated).length
+      : 0;
   const sizes = membership.groups
     .filter(({ name }) => name === target.group || name === journal.settled?.group)
-    .map(({ size }) => size);
+    .map((group) => group.size - swappedIn(group));
   const size = clampToRange(target.range, Math.max(operation.changesServers ? target.size : 0, ...sizes));
   if (size !== target.size) updateOperation(pool, () => ({ target: { ...target, size } }));
   return size !== target.size;

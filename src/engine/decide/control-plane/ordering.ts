@@ -1,6 +1,7 @@
 /** A control plane changes one node at a time, and before the workers. */
 import type { Journal } from "../../journal.ts";
 import { isHealthyVoter } from "../../model/etcd-quorum.ts";
+import { waitForHeldPool } from "../gates/held-pools.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, type Server } from "../pool-members.ts";
 import { awaitEtcd, etcdOf, hostOf, etcdMembersOf, etcdJoinBlockedReason, etcdRemovalBlockedReason } from "./etcd.ts";
@@ -100,6 +101,7 @@ export function waitForControlPlane(pool: PoolContext): boolean {
       "rollback",
     );
   if (!ahead) return Boolean(failed);
+  if (waitForHeldPool(pool, (other) => other.pool === ahead.name)) return true;
   const isRunning = snapshot.rollouts.some(({ goal }) => goal.spec.name === ahead.name);
   const describe = (): string => `the control plane, pool ${ahead.name}, to finish`;
   if (

@@ -113,7 +113,7 @@ export function planFailure(pool: PoolContext, failure: Failure): void {
   const { plan, snapshot } = pool;
   // This run has seen its own request for servers to its end, so the next need not wait for them.
   const operation = hasRequestFromEarlierRun(pool) ? pool.operation : { ...pool.operation, serverRequest: undefined };
-  const journal = withFailure(pool, failure);
+  const journal = { ...withFailure(pool, failure), held: undefined };
   setProgress(pool, "stopping");
   const message = ensureDiagnosticsSaved(pool, failure);
   // Hooks and cloud requests that are under way must not overlap those that undo them.

@@ -5,6 +5,7 @@ import { ensureHooksPassed } from "../hooks.ts";
 import { notify } from "../notifications.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, type Server } from "../pool-members.ts";
+import type { QuotaTracker } from "../scale-up/quota.ts";
 import { waitForEarlierZone } from "./zones.ts";
 
 /**
@@ -53,16 +54,16 @@ function awaitApproval(pool: PoolContext, afterOrder: string): void {
 /** Returns when the next drain may begin. A rollback waits for no window, and nor does the repair of a node that is down. */
 function nextDrainAt({ spec, operation, membership, snapshot, forced }: PoolContext): number {
   const needsNoWindow = (server: Server): boolean =>
-    isDrainStarted(server) || (!isUp(server) && operation.replacing?.includes(server.member.id) === true);
+    isDrainStarted(server) || (!isUp(server) && operation.repairing?.includes(server.member.id) === true);
   const ignoresWindows = operation.rollback !== undefined || forced || membership.leaving.every(needsNoWindow);
   return ignoresWindows ? snapshot.now : nextWindowOpening(spec.rollout.windows, snapshot.now);
 }
 
-function waitForWindow(pool: PoolContext): boolean {
+export function waitForWindow(pool: PoolContext): boolean {
   const opening = nextDrainAt(pool);
   if (pool.plan.waitUntil(opening)) return false;
   const describe = (): string => `the next maintenance window, at ${new Date(opening).toISOString().slice(0, 16)}Z`;
-  pool.plan.wait({ reason: "OutsideMaintenanceWindow", openEnded: true, describe });
+  pool.plan.wait({ reason: "OutsideMaintenanceWindow", openEnded: true, until: opening, describe });
   return true;
 }
 
@@ -92,7 +93,7 @@ export function checkBootWindow(pool: PoolContext): boolean {
   return pool.plan.waitUntil(nextDrainAt(pool) - leadMs) || !needsNoNewNodes(pool);
 }
 
-export function evaluateGate(pool: PoolContext, moving: readonly PoolContext[]): Gate {
+export function evaluateGate(pool: PoolContext, moving: readonly PoolContext[], quota: QuotaTracker): Gate {
   const { plan, name, operation } = pool;
   const { command } = plan;
   if (command?.kind === "pause") {
@@ -113,7 +114,7 @@ export function evaluateGate(pool: PoolContext, moving: readonly PoolContext[]):
     awaitApproval(pool, operation.approval.afterOrder);
     return "held";
   }
-  const isOutside = waitForWindow(pool) || waitForControlPlane(pool) || waitForEarlierZone(pool, moving);
+  const isOutside = waitForWindow(pool) || waitForControlPlane(pool) || waitForEarlierZone(pool, moving, quota);
   if ((awaitsApproval(pool) || awaitsCanaryHooks(pool)) && (!isOutside || pool.membership.leaving.some(isDrainStarted)))
     return "canary";
   return isOutside ? "finishing" : "free";

@@ -4,8 +4,7 @@ import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
 import { hookKey, ensureHooksPassed } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { formatDuration } from "../../../lib/text.ts";
-
-export type SoakStatus = "due" | "running" | "over";
+import type { SoakStatus } from "./soak-status.ts";
 
 const CHECK_EVERY_MS = 30_000;
 

@@ -5,18 +5,22 @@ import { type PoolContext, updateOperation } from "../pool-context.ts";
 import { isDrainStarted, isUp, type Server } from "../pool-members.ts";
 import { isServerEmpty } from "../scale-down/leaving-nodes.ts";
 import { staysInService } from "../scale-down/local-data.ts";
-import type { SoakStatus } from "./soak.ts";
+import { quotaDemandOf, type QuotaTracker } from "../scale-up/quota.ts";
+import { waitForHeldPool } from "./held-pools.ts";
+import type { SoakStatus } from "./soak-status.ts";
 
 /** A rollback has to be quick, and a control plane goes node by node in the order that etcd needs. */
 const goesByZone = ({ spec, operation, forced }: PoolContext): boolean =>
   spec.rollout.byZone && !spec.controlPlane && !operation.rollback && !forced;
 
-/** Lists the zones in which pods have yet to leave a node, in the order in which they are taken. */
+/** Lists the zones in which pods have yet to leave a node, or a node to be updated, in the order in which they are taken. */
 function zonesLeft(pool: PoolContext): string[] {
-  const working = pool.membership.leaving
-    .filter(isUp)
-    .filter((server) => !staysInService(pool, server) && !(isDrainStarted(server) && isServerEmpty(pool, server)));
-  return [...new Set(working.map(({ node }) => zoneOf(node)))].sort();
+  const { leaving, staying } = pool.membership;
+  const isDone = (server: Server): boolean =>
+    staysInService(pool, server) || (!server.outdated && isDrainStarted(server) && isServerEmpty(pool, server));
+  const updating = staying.filter(({ readiness }) => pool.operation.target?.inPlace && readiness === "proving");
+  const servers = [...leaving.filter((server) => isUp(server) && !isDone(server)), ...updating];
+  return [...new Set(servers.flatMap(({ node }) => (node ? zoneOf(node) : [])))].sort();
 }
 
 const currentZoneOf = (pool: PoolContext): string | undefined =>
@@ -29,12 +33,19 @@ export function inCurrentZone<Each extends Server>(pool: PoolContext, servers: r
   return servers.filter((server) => !isUp(server) || !server.established || zoneOf(server.node) === zone);
 }
 
+/** Such a pool can go on only once another has removed a server. */
+const isOutOfQuota = (pool: PoolContext, quota: QuotaTracker): boolean =>
+  pool.operation.target !== undefined &&
+  pool.bounds.unrequested > 0 &&
+  pool.bounds.booting + pool.bounds.removable + pool.operation.removals.length === 0 &&
+  quota.serversThatFit(quotaDemandOf(pool, pool.operation.target)) === 0;
+
 /** Pools that roll together keep in step. Returns true while another has yet to finish an earlier zone. */
-export function waitForEarlierZone(pool: PoolContext, pools: readonly PoolContext[]): boolean {
+export function waitForEarlierZone(pool: PoolContext, pools: readonly PoolContext[], quota: QuotaTracker): boolean {
   const zone = currentZoneOf(pool);
   if (zone === undefined) return false;
-  const behind = pools.find((other) => (currentZoneOf(other) ?? zone) < zone);
-  if (!behind) return false;
+  const behind = pools.find((other) => (currentZoneOf(other) ?? zone) < zone && !isOutOfQuota(other, quota));
+  if (!behind) return waitForHeldPool(pool, ({ operation }) => (operation?.zone?.name ?? zone) < zone);
   const describe = (): string => `pool ${behind.name} to finish ${nameOfZone(currentZoneOf(behind) ?? "")}`;
   pool.plan.wait({ reason: "WaitingForDependency", openEnded: true, describe });
   return true;

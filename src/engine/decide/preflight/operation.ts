@@ -169,7 +169,7 @@ export function revertOperation(
   return setTarget(
     snapshot,
     journal,
-    { ...operation, ...changed, replacing: undefined, replacesGroup: undefined },
+    { ...operation, ...changed, replacing: undefined, repairing: undefined, replacesGroup: undefined },
     template,
   );
 }
@@ -189,7 +189,8 @@ export function resumeOperation(
 
 export function withReplacing(journal: JournalWithOperation, serverIds: readonly string[]): JournalWithOperation {
   const replacing = [...new Set([...(journal.operation.replacing ?? []), ...serverIds])];
-  return { ...journal, operation: { ...journal.operation, replacing, changesServers: true } };
+  const updates = journal.operation.updates?.filter(({ serverId }) => !serverIds.includes(serverId));
+  return { ...journal, operation: { ...journal.operation, replacing, updates, changesServers: true } };
 }
 
 /** Moves the operation's target to another group than the last applied one. */

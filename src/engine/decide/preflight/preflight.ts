@@ -10,6 +10,7 @@ import { clearNodeStates } from "../finish/closing.ts";
 import { undoSurges } from "../drain/singleton-surge.ts";
 import { needsPlaceNow } from "../drain/drain-rules.ts";
 import { isSkipped } from "../drain/pod-settings.ts";
+import { holdBeforeStart, returnHeld } from "../gates/holds.ts";
 import type { ReconcilePlan } from "../reconcile-plan.ts";
 import { type PoolContext, buildPoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
@@ -115,6 +116,14 @@ function releaseRetainedPool(snapshot: Snapshot, plan: ReconcilePlan, journal: J
   plan.outcome = { kind: "done", journal: undefined, nodes: [] };
 }
 
+function acceptGoal(pool: PoolContext, kind: OperationStart["kind"]): void {
+  const { plan, journal, operation } = pool;
+  const mayStillBeHeld = kind === "resumed" && operation.stage === "moving" && plan.command?.kind !== "abort";
+  plan.journalWrites.set(pool.name, { ...journal, held: mayStillBeHeld ? journal.held : undefined });
+  if (kind === "resumed") plan.inform("Going on with the rollout that an earlier run began.");
+  plan.preflightResult = { moves: kind === "fresh" ? [] : inferEarlierMoves(pool) };
+}
+
 export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: readonly PoolContext[]): void {
   const { goal } = plan.state;
   const claimed = resolveOwnership(snapshot, goal);
@@ -138,8 +147,8 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     plan.outcome = { kind: "refused", fieldErrors };
     return;
   }
-  plan.journalWrites.set(pool.name, pool.journal);
+  const hold = kind === "fresh" && !before.operation ? holdBeforeStart(pool) : undefined;
+  if (hold) returnHeld(pool, before, hold);
+  else acceptGoal(pool, kind);
   if (claimed.formerName !== undefined) plan.journalWrites.set(claimed.formerName, undefined);
-  if (kind === "resumed") plan.inform("Going on with the rollout that an earlier run began.");
-  plan.preflightResult = { moves: kind === "fresh" ? [] : inferEarlierMoves(pool) };
 }

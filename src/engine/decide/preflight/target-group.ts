@@ -51,7 +51,7 @@ export function chooseTargetGroup(
   const kept = template.inPlace && journal.settled && cloud.groups.get(journal.settled.group);
   if (kept && kept.status !== "deleting") return { ...template, group: kept.name };
   // Both groups have the template's hash if one is replacing the other, and a rollback has to return to the old one.
-  const preferred = operation.rollback ? journal.settled?.group : journal.operation?.target?.group;
+  const preferred = operation.rollback && journal.settled?.group;
   const rankOf = (name: string): number => Number(name === preferred) + Number(current.includes(name));
   const reusable = journal.generations
     .filter(

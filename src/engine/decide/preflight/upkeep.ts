@@ -1,7 +1,9 @@
 /** Adds the nodes that are down or too old to the operation that is about to start. */
-import { asApplyGoal } from "../../goal.ts";
+import type { BasePoolSpec } from "../../../config/schema/base-pool.ts";
+import { nextWindowOpening } from "../../../config/schema/maintenance-window.ts";
+import type { Operation } from "../../journal.ts";
 import type { ServerAndNode } from "../../model/node-readiness.ts";
-import { describeDueUpkeep, describeNodesLeftDown, upkeepOf } from "../../model/node-upkeep.ts";
+import { describeDueUpkeep, describeNodesLeftDown, type Upkeep, upkeepOf } from "../../model/node-upkeep.ts";
 import type { ReconcilePlan } from "../reconcile-plan.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { type JournalWithOperation, replaceWholeGroup, withReplacing } from "./operation.ts";
@@ -9,43 +11,76 @@ import type { OperationStart } from "./start.ts";
 
 const idsOf = (servers: readonly ServerAndNode[]): string[] => servers.map(({ member }) => member.id);
 
+const withFields = (journal: JournalWithOperation, fields: Partial<Operation>): JournalWithOperation => ({
+  ...journal,
+  operation: { ...journal.operation, ...fields },
+});
+
 function withReplacement(
   snapshot: Snapshot,
   journal: JournalWithOperation,
   ids: readonly string[],
 ): JournalWithOperation {
   if (ids.length === 0) return journal;
-  const replacing = withReplacing(journal, ids);
-  const group = snapshot.cloud.groups.get(journal.settled?.group ?? "");
   const { target } = journal.operation;
-  const cannotSwap =
-    group?.name === target?.group && !target?.inPlace && !(group?.can.removeByName && group.can.resize);
-  return cannotSwap ? replaceWholeGroup(snapshot, replacing) : replacing;
+  const group = target?.group === journal.settled?.group ? snapshot.cloud.groups.get(target?.group ?? "") : undefined;
+  const cannotSwap = group !== undefined && !(group.can.removeByName && group.can.resize);
+  const replacing = withReplacing(journal, ids);
+  return cannotSwap && !target?.inPlace ? replaceWholeGroup(snapshot, replacing) : replacing;
+}
+
+function withRepairs(snapshot: Snapshot, journal: JournalWithOperation, ids: readonly string[]): JournalWithOperation {
+  if (ids.length === 0) return journal;
+  const repairing = [...new Set([...(journal.operation.repairing ?? []), ...ids])];
+  return withReplacement(snapshot, withFields(journal, { repairing }), ids);
 }
 
 /** The journal has one time for the last update of all servers, so all are updated as soon as one is too old. */
-function withUpdateOfAll({ cloud }: Snapshot, journal: JournalWithOperation): JournalWithOperation {
-  const due = cloud.groups.get(journal.settled?.group ?? "")?.members.map(({ id }) => id);
-  return { ...journal, operation: { ...journal.operation, due, changesServers: true } };
+function withExpired(
+  snapshot: Snapshot,
+  journal: JournalWithOperation,
+  spec: BasePoolSpec,
+  ids: readonly string[],
+): JournalWithOperation {
+  if (!spec.inPlace) return withReplacement(snapshot, journal, ids);
+  const { settled, operation } = journal;
+  if (ids.length > 0) {
+    const due = snapshot.cloud.groups.get(settled?.group ?? "")?.members.map(({ id }) => id);
+    return withFields(journal, { due, changesServers: true });
+  }
+  const isCalledOff = spec.maxNodeAge === undefined && operation.target?.revision === settled?.revision;
+  return isCalledOff ? withFields(journal, { due: undefined }) : journal;
 }
 
-/** Only a fresh operation looks at ages, so that a slow rollout comes to an end. A node may go down at any time. */
-export function withUpkeep(
-  snapshot: Snapshot,
-  plan: ReconcilePlan,
+/**
+ * Only a fresh operation looks at ages, so that a slow rollout comes to an end. Ages are also left to a later run if
+ * they would make a repair wait for a maintenance window.
+ */
+function upkeepAtStart(
+  { cloud, cluster, now }: Snapshot,
+  spec: BasePoolSpec,
   { kind, journal }: OperationStart,
-): JournalWithOperation {
-  const spec = asApplyGoal(plan.state.goal)?.spec;
-  const { target, rollback, stage } = journal.operation;
-  if (!spec || asApplyGoal(plan.state.goal)?.replace || rollback || stage === "closing") return journal;
-  const { cloud, cluster, now } = snapshot;
-  const keepsGroup = kind === "fresh" && target?.group === journal.settled?.group;
-  const settings = keepsGroup ? spec : { ...spec, maxNodeAge: undefined };
-  const upkeep = upkeepOf({ journal, cloud, nodes: [...cluster.nodes.values()], now }, settings);
-  for (const text of describeDueUpkeep(upkeep, settings)) plan.warn("DriftDetected", text);
-  const leftDown = describeNodesLeftDown(upkeep);
-  if (leftDown !== undefined) plan.warn("DriftDetected", leftDown);
-  const { toRepair, expired } = upkeep;
-  if (!spec.inPlace) return withReplacement(snapshot, journal, idsOf([...toRepair, ...expired]));
-  return withReplacement(snapshot, expired.length > 0 ? withUpdateOfAll(snapshot, journal) : journal, idsOf(toRepair));
+): Upkeep {
+  const upkeep = upkeepOf({ journal, cloud, nodes: [...cluster.nodes.values()], now }, spec);
+  const keepsGroup = kind === "fresh" && journal.operation.target?.group === journal.settled?.group;
+  const wouldDelayRepair = upkeep.toRepair.length > 0 && nextWindowOpening(spec.rollout.windows, now) > now;
+  return keepsGroup && !wouldDelayRepair ? upkeep : { ...upkeep, expired: [] };
+}
+
+export function withUpkeep(snapshot: Snapshot, plan: ReconcilePlan, start: OperationStart): JournalWithOperation {
+  const { goal } = plan.state;
+  const { journal } = start;
+  const { name, renamedFrom = name } = goal.spec;
+  // An adoption moves nothing.
+  const isKnown = snapshot.journals.has(name) || snapshot.journals.has(renamedFrom);
+  const { rollback, stage } = journal.operation;
+  if (goal.kind !== "apply" || goal.replace || !isKnown || rollback || stage === "closing") return journal;
+  const upkeep = upkeepAtStart(snapshot, goal.spec, start);
+  for (const text of [...describeDueUpkeep(upkeep, goal.spec), describeNodesLeftDown(upkeep)])
+    if (text !== undefined) plan.warn("DriftDetected", text);
+  return withRepairs(
+    snapshot,
+    withExpired(snapshot, journal, goal.spec, idsOf(upkeep.expired)),
+    idsOf(upkeep.toRepair),
+  );
 }

@@ -33,7 +33,7 @@ export function mayPowerOff({ plan, operation, snapshot: { now } }: PoolContext,
   const { replace, spec } = asApplyGoal(plan.state.goal) ?? {};
   if (replace) return replace.mayStop && replace.serverIds.includes(member.id);
   const downMs = now - (node?.readyChangedAt ?? now);
-  return downMs >= (spec?.repairAfter ?? Infinity) && operation.replacing?.includes(member.id) === true;
+  return downMs >= (spec?.repairAfter ?? Infinity) && operation.repairing?.includes(member.id) === true;
 }
 
 /** Powers off the unreachable servers that are being replaced, if the operator has consented. */

@@ -6,12 +6,14 @@ import {
   OLD_IMAGE,
   planAhead,
   roll,
+  scenario,
   statefulSet,
 } from "../../../support/model/index.ts";
 import {
   assertKind,
   assertRefused,
   groupSizes,
+  journalOf,
   logCalls,
   MINUTE,
   nodes,
@@ -192,6 +194,25 @@ describe("maxNodeAge, on the model", () => {
     assert.equal(calls.length, 6);
   });
 
+  it("replaces nothing in the run that adopts the pool", async () => {
+    const sim = scenario({ pools: { workers: 3 }, workloads: shop() });
+    await sim.clock.advance(8 * DAY);
+    await assertNothingToDo(sim, aged(sim));
+  });
+
+  it("keeps the nodes that an autoscaler adds while it waits for a window", async () => {
+    const sim = await withOneYoungNode();
+    const windows = [
+      { start: `0 ${(new Date(sim.clock.now()).getUTCHours() + 3) % 24} * * *`, duration: "2h", timeZone: "UTC" },
+    ];
+    const goal = aged(sim, { size: undefined, minSize: 1, maxSize: 10, ...quick({ windows }) });
+    const { outcomes } = launch(sim, [goal]);
+    await sim.clock.advance(10 * MINUTE);
+    sim.world.cloud.grow("workers-blue", 8);
+    assertKind((await sim.clock.run(outcomes))[0], "done");
+    assert.deepEqual(groupSizes(sim), { "workers-blue": 6 });
+  });
+
   it("removes nothing if the image can no longer boot", async () => {
     const sim = await withOneYoungNode();
     const goal = {
@@ -261,6 +282,31 @@ describe("repairAfter, on the model", () => {
       [reboots.length, groupSizes(sim), nodes(sim).every(({ ready }) => ready)],
       [2, { "workers-blue": 3 }, true],
     );
+  });
+
+  it("powers off no node that was only too old, when the network fails while the run waits", async () => {
+    const sim = await pool();
+    const stops = logCalls(sim, "driver.stopServer");
+    const windows = [{ start: "0 0 29 2 *", duration: "1h", timeZone: "UTC" }];
+    const run = launch(sim, [repairing(sim, { maxNodeAge: "1s", repairAfter: "1m" }, { windows })]);
+    await sim.clock.advance(MINUTE);
+    for (const name of names(sim)) sim.world.servers.makeUnreachable(name);
+    await sim.clock.advance(4 * MINUTE);
+    run.kill();
+    assert.deepEqual([journalOf(sim).operation.replacing.length, stops], [3, []]);
+  });
+
+  it("replaces a node that has not returned from its reboot, and reboots the rest", async () => {
+    const sim = await pool();
+    const goal = repairing(sim, { ...REBOOT, revision: 2 });
+    const reboots = logCalls(sim, "driver.rebootServer");
+    sim.world.servers.onRestart.push(
+      ({ id }) => reboots.length === 0 && sim.clock.schedule(1000, () => sim.world.servers.stop(id)),
+    );
+    assertKind(await roll(sim, goal), "stopped");
+    await sim.clock.advance(30 * MINUTE);
+    assertKind(await roll(sim, goal), "done");
+    assert.deepEqual([reboots.length, nodes(sim).map(({ ready }) => ready)], [3, [true, true, true]]);
   });
 
   it("lets a rollout to a new image pass a node that is down", async () => {

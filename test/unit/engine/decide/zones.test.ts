@@ -67,7 +67,10 @@ describe("going zone by zone, on the model", () => {
   it("keeps to one zone in an update in place", async () => {
     const sim = await cluster();
     const spans = recordDepartures(sim);
+    const rebuiltAt = [];
+    sim.world.servers.onRestart.push(() => rebuiltAt.push(sim.clock.now()));
     await rollCleanly(sim, byZone(sim, { maxUnavailable: 2 }, { inPlace: { method: "rebuild" } }));
+    for (const { from } of spans.slice(1)) assert.ok(rebuiltAt.every((at) => at > from || from - at >= 5 * MINUTE));
     assertZoneByZone(spans);
   });
 
@@ -80,6 +83,16 @@ describe("going zone by zone, on the model", () => {
     const goals = [byZone(sim, { soak: "1m" }), sim.goal("batch", { rollout: { byZone: true } })];
     for (const outcome of await sim.clock.run(launch(sim, goals).outcomes)) assertKind(outcome, "done");
     assertZoneByZone(spans, MINUTE);
+  });
+
+  it("does not wait for a pool that needs the quota which it holds", async () => {
+    const sim = await cluster({
+      pools: { workers: 3, batch: 3 },
+      workloads: [deployment("web", 6)],
+      quota: { instances: 1 },
+    });
+    const goals = ["workers", "batch"].map((pool) => sim.goal(pool, { rollout: { byZone: true, maxSurge: 1 } }));
+    for (const outcome of await sim.clock.run(launch(sim, goals).outcomes)) assertKind(outcome, "done");
   });
 
   it("runs the soak hooks for each zone, and rolls back from the second before the third is touched", async () => {

@@ -1,0 +1,1 @@
+export type SoakStatus = "due" | "running" | "over";
