@@ -73,10 +73,12 @@ export function withUpkeep(snapshot: Snapshot, plan: ReconcilePlan, start: Opera
   const { name, renamedFrom = name } = goal.spec;
   // An adoption moves nothing.
   const isKnown = snapshot.journals.has(name) || snapshot.journals.has(renamedFrom);
-  const { rollback, stage } = journal.operation;
+  const { target, rollback, stage } = journal.operation;
   if (goal.kind !== "apply" || goal.replace || !isKnown || rollback || stage === "closing") return journal;
   const upkeep = upkeepAtStart(snapshot, goal.spec, start);
-  for (const text of [...describeDueUpkeep(upkeep, goal.spec), describeNodesLeftDown(upkeep)])
+  // A new generation replaces the nodes that are down along with the others.
+  const leftDown = target?.group === journal.settled?.group ? describeNodesLeftDown(upkeep) : undefined;
+  for (const text of [...describeDueUpkeep(upkeep, goal.spec), leftDown])
     if (text !== undefined) plan.warn("DriftDetected", text);
   return withRepairs(
     snapshot,
