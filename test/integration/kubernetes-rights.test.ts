@@ -52,7 +52,9 @@ describe("the roles in docs/reference/kubernetes.md", () => {
     for (const recorder of eventRecorders) recorder.onStart?.(view);
     const nodeState = JSON.stringify({ version: 1, pool: "workers", step: "draining", since: 0 });
     view.nodes.set("one", { ...node, annotations: { "node-rollout/mark": nodeState } });
-    for (const recorder of eventRecorders) await recorder.onOutcome?.("workers");
+    await control.onOutcome("workers", { kind: "held" });
+    assert.equal((await controlClient.commands()).size, 1);
+    for (const recorder of eventRecorders) await recorder.onOutcome?.("workers", { kind: "done" });
     assert.equal((await controlClient.commands()).size, 0);
     await until("the Event", async () => /RolloutDraining/.test(await cluster.events({ kind: "Node", name: "one" })));
     await cluster.patchNode(await cluster.patchNode(node, { cordoned: true }), { cordoned: false });
