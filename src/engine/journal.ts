@@ -246,7 +246,6 @@ export type ControlPlaneHost = Readonly<z.output<typeof host>>;
 export type InPlaceUpdate = Readonly<z.output<typeof update>>;
 export type Operation = Readonly<z.output<typeof operation>>;
 export type OperationSummary = Readonly<z.output<typeof summary>>;
-export type Hold = Readonly<z.output<typeof hold>>;
 export type Timings = Readonly<z.output<typeof timings>>;
 export type Journal = Readonly<z.output<typeof journal>>;
 export type PoolOwner = Journal["owner"];

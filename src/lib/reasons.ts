@@ -218,3 +218,6 @@ export const REASONS = [
 ] as const;
 
 export type Reason = (typeof REASONS)[number];
+
+/** Returns undefined for a stored code that is missing, or that comes from a later release. */
+export const knownReason = (stored: string | undefined): Reason | undefined => REASONS.find((code) => code === stored);

@@ -12,7 +12,8 @@ import type { CloudView, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { withRunningImage } from "../../engine/model/image-drift.ts";
 import type { ParkedController } from "../../engine/model/parking.ts";
-import { REASONS, type Reason } from "../../lib/reasons.ts";
+import type { ControlCommand } from "../../engine/ports.ts";
+import { knownReason, type Reason } from "../../lib/reasons.ts";
 import {
   commandFor,
   hasRunner,
@@ -192,47 +193,34 @@ function progressOf(
   return { newNodes, oldNodes, fraction: fractionDone({ newNodes, oldNodes }) };
 }
 
+type Waits = Pick<PoolStatus, "waitingFor" | "waitReasons">;
+
+const onlyWait = (reason: Reason, text: string): Waits => ({ waitingFor: [text], waitReasons: [reason] });
+
 /** A command or the clock may have ended the hold since its run returned. */
-function heldWaitOf(journal: Journal, input: StatusInput): { text: string; reason: Reason } {
+function heldWaitOf(journal: Journal, command: ControlCommand | undefined, now: number): Waits {
   const { reason: stored, waitingFor = "", until } = journal.held ?? {};
-  const reason = REASONS.find((code) => code === stored) ?? "RolloutInProgress";
-  const command = commandFor(journal, input);
-  if (command?.kind === "pause")
-    return { text: `"node-rollout resume ${journal.pool}", as ${command.by} has paused the rollout`, reason: "Paused" };
+  const reason = knownReason(stored) ?? "RolloutInProgress";
   const isOver =
     command?.kind === "abort" ||
     reason === "Paused" ||
     (reason === "AwaitingApproval" && !isAwaitingApproval(journal, command)) ||
-    Date.parse(until ?? "") <= input.now;
-  return isOver ? { text: `the next ${RERUN_COMMANDS}`, reason: "RolloutInProgress" } : { text: waitingFor, reason };
+    Date.parse(until ?? "") <= now;
+  return isOver ? onlyWait("RolloutInProgress", `the next ${RERUN_COMMANDS}`) : onlyWait(reason, waitingFor);
 }
 
 /** The journal and the commands come first, because the runner's published status lags behind them. */
-function waitsOf(
-  journal: Journal,
-  state: PoolRunState,
-  input: StatusInput,
-  live: Progress | undefined,
-): readonly string[] {
+function waitsOf(journal: Journal, state: PoolRunState, input: StatusInput, live: Progress | undefined): Waits {
+  if (state === "running" || state === "settled")
+    return { waitingFor: live?.waitingFor ?? [], waitReasons: live ? live.waitReasons : [] };
+  if (state === "stopped")
+    return onlyWait("RolloutInProgress", `${RERUN_COMMANDS}, to go on or, with the old config, to go back`);
+  const command = commandFor(journal, input);
   const resume = `"node-rollout resume ${journal.pool}"`;
-  if (state === "held") return [heldWaitOf(journal, input).text];
-  if (state === "stopped") return [`${RERUN_COMMANDS}, to go on or, with the old config, to go back`];
-  if (state === "paused") return [`${resume}, as ${commandFor(journal, input)?.by ?? ""} has paused the rollout`];
-  if (state !== "awaitingApproval") return live?.waitingFor ?? [];
-  return [`approval. Try the new nodes, then run ${resume} or "node-rollout abort ${journal.pool}"`];
-}
-
-const HELD_REASONS = { stopped: "RolloutInProgress", paused: "Paused", awaitingApproval: "AwaitingApproval" } as const;
-
-function waitReasonsOf(
-  journal: Journal,
-  state: PoolRunState,
-  input: StatusInput,
-  live: Progress | undefined,
-): Progress["waitReasons"] {
-  if (state === "held") return [heldWaitOf(journal, input).reason];
-  if (state !== "running" && state !== "settled") return [HELD_REASONS[state]];
-  return live ? live.waitReasons : [];
+  if (command?.kind === "pause") return onlyWait("Paused", `${resume}, as ${command.by} has paused the rollout`);
+  if (state === "held") return heldWaitOf(journal, command, input.now);
+  const advice = `Try the new nodes, then run ${resume} or "node-rollout abort ${journal.pool}"`;
+  return onlyWait("AwaitingApproval", `approval. ${advice}`);
 }
 
 const driftStatusOf = (
@@ -267,8 +255,7 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
     heldUntil: state === "held" ? journal.held?.until : undefined,
-    waitingFor: waitsOf(journal, state, input, live),
-    waitReasons: waitReasonsOf(journal, state, input, live),
+    ...waitsOf(journal, state, input, live),
     nodes,
     last: journal.last,
   };

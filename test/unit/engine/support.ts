@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { Runner } from "../../../src/engine/runner.ts";
-import { daemonSet, deployment, NEW_IMAGE, recorder, roll, statefulSet } from "../../support/model/index.ts";
+import { daemonSet, deployment, launch, NEW_IMAGE, recorder, roll, statefulSet } from "../../support/model/index.ts";
 
 export const shop = () => [
   daemonSet("network"),
@@ -26,6 +26,14 @@ export async function rollCleanly(sim, goal) {
   await sim.clock.advance(60_000);
   assert.deepEqual(sim.checker.violations(goal), []);
   return outcome;
+}
+
+/** Kills each run at this write of its own, until one reaches the goal. */
+export async function rollThroughKills(sim, goal, killAt) {
+  let outcome;
+  for (let runs = 0; !outcome && runs < 100; runs++)
+    [outcome] = await sim.clock.run(launch(sim, [goal], { killAt }).outcomes.catch(() => []));
+  assertKind(outcome, "done");
 }
 
 /** Checks that the goal is refused, and that nothing but the lock was written. */

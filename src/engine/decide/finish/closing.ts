@@ -1,5 +1,5 @@
 /** The last stage clears the node states, deletes unused groups, and records the result in the journal. */
-import { REASONS } from "../../../lib/reasons.ts";
+import { knownReason } from "../../../lib/reasons.ts";
 import { type Outcome, traitsOf } from "../../goal.ts";
 import type { Journal, OperationSummary } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
@@ -134,8 +134,7 @@ function outcomeOf({ operation: { rollback, target }, snapshot }: PoolContext, j
   const nodes = nodeNames(snapshot, journal);
   if (rollback?.cause === undefined) return { kind: "done", journal, nodes };
   const result = target ? `The pool was rolled back to ${target.group}.` : "Its new servers were removed.";
-  // An earlier release stored no code, and a later one may have stored a code that this release does not know.
-  const reason = REASONS.find((code) => code === rollback.reason) ?? "RolledBack";
+  const reason = knownReason(rollback.reason) ?? "RolledBack";
   return { kind: "rolledBack", reason, message: `${rollback.cause}\n${result}`, journal, nodes };
 }
 

@@ -19,6 +19,7 @@ import {
   nodes,
   quick,
   rollCleanly,
+  rollThroughKills,
   serverIds,
   shop,
 } from "../support.ts";
@@ -44,13 +45,6 @@ async function assertNothingToDo(sim, goal) {
     [],
   );
   return outcome;
-}
-
-async function rollThroughKills(sim, goal, killAt) {
-  let outcome;
-  for (let runs = 0; !outcome && runs < 100; runs++)
-    [outcome] = await sim.clock.run(launch(sim, [goal], { killAt }).outcomes.catch(() => []));
-  assertKind(outcome, "done");
 }
 
 describe("a new revision, on the model", () => {

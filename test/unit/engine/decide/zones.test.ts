@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { adopted, deployment, launch, OLD_IMAGE, planAhead, roll, statefulSet } from "../../../support/model/index.ts";
 import { ZONE } from "../../../support/objects.ts";
-import { assertKind, MINUTE, rollCleanly } from "../support.ts";
+import { assertKind, MINUTE, rollCleanly, rollThroughKills } from "../support.ts";
 
 const IN_TURN = ["a", "b", "c"];
 /** A Nova pool fills its zones in this way when it goes zone by zone. */
@@ -111,11 +111,7 @@ describe("going zone by zone, on the model", () => {
   it("keeps the order and the soaks through a kill at every tenth write", async () => {
     const sim = await cluster();
     const spans = recordDepartures(sim);
-    const goal = byZone(sim);
-    let outcome;
-    for (let runs = 0; !outcome && runs < 100; runs++)
-      [outcome] = await sim.clock.run(launch(sim, [goal], { killAt: 10 }).outcomes.catch(() => []));
-    assertKind(outcome, "done");
+    await rollThroughKills(sim, byZone(sim), 10);
     assertZoneByZone(spans);
   });
 
