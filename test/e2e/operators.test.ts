@@ -42,7 +42,8 @@ describeOperators("operators under default settings", () => {
     const record = await pool.assertRolls();
     assert.equal(evictionsOf(record, /rook-ceph-(osd|mon)/), 6);
     assert.equal(evictionsOf(record, /^kafka\//), 3);
-    assert.equal(pool.zalando.switchovers, 1);
+    // The replica's node may be cordoned after the master's, and then the master's role moves to it and on again.
+    assert.ok([1, 2].includes(pool.zalando.switchovers), `${pool.zalando.switchovers} switchovers`);
   });
 
   it("lets CloudNativePG and Patroni switch over, Strimzi roll its brokers, and KubeVirt migrate", async () => {
