@@ -28,6 +28,10 @@ const templateSchema = z.looseObject({
   /** The image as the config spells it, so that a name stays pinned to `imageId`. */
   image: z.string(),
   imageId: z.string(),
+  /** The image's name in its cloud, which outlives the image. */
+  imageName: z.string().optional(),
+  /** The digests of the image's bytes, each as `algorithm:value`. Copies in two clouds have one in common. */
+  imageChecksums: names.optional(),
   /** The size of one server. A driver without flavors gives any name for it, and 0 for what it does not know. */
   flavor: z.object({ id: z.string(), name: z.string(), vcpus: z.number(), ramMiB: z.number() }),
   revision: z.string().optional(),
@@ -196,6 +200,21 @@ const timings = z.object({
   workloads: z.record(z.string(), z.object({ startMs: z.number().optional(), stopMs: z.number().optional() })),
 });
 
+/** One rollout that has ended. Its times are in ISO 8601. */
+const rolloutRecord = z.object({
+  id: z.string(),
+  startedAt: z.string(),
+  endedAt: z.string(),
+  /** A rollout is "superseded" if the config asked for a third generation before it had ended. */
+  outcome: z.enum(["completed", "rolledBack", "superseded"]),
+  from: templateSchema.optional(),
+  /** What the rollout set out to reach, even if it was rolled back. */
+  to: templateSchema.optional(),
+  /** Why it was rolled back. `reason` is a reason code. Both are absent if the user asked for that. */
+  cause: z.string().optional(),
+  reason: z.string().optional(),
+});
+
 /** What a run was waiting for when it returned. `reason` is a reason code. */
 const hold = z.object({
   reason: z.string(),
@@ -229,6 +248,8 @@ const journal = z.object({
   operation: operation.optional(),
   held: hold.optional(),
   last: summary.optional(),
+  /** The latest rollouts, with the newest last. */
+  history: z.array(rolloutRecord).readonly().optional(),
   /** When the last update in place of all servers began. Their age counts from then. */
   updatedAt: z.number().optional(),
   timings: timings.optional(),
@@ -246,6 +267,7 @@ export type ControlPlaneHost = Readonly<z.output<typeof host>>;
 export type InPlaceUpdate = Readonly<z.output<typeof update>>;
 export type Operation = Readonly<z.output<typeof operation>>;
 export type OperationSummary = Readonly<z.output<typeof summary>>;
+export type RolloutRecord = Readonly<z.output<typeof rolloutRecord>>;
 export type Timings = Readonly<z.output<typeof timings>>;
 export type Journal = Readonly<z.output<typeof journal>>;
 export type PoolOwner = Journal["owner"];
