@@ -209,7 +209,11 @@ export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
   readonly rules: Omit<DriverRules, "foreignGroupError">;
   /** The template's hash is stored in group names, so it must never change for an existing config. */
   buildTemplate(spec: BasePoolSpec, imageId: string, flavor: Flavor): Template;
-  /** The values of `flavor` and of the driver's own keys that this template records. */
+  /**
+   * The values of `flavor` and of the driver's own keys that this template records. Each takes the place of the whole
+   * value in a config, and undefined removes it. A section that also holds secrets is therefore given key by key, under
+   * paths such as "nova.networks", so that its secrets stay as they are.
+   */
   configOf(template: Template): Readonly<Record<string, unknown>>;
   /** Whether these keys of another pool's config, which has no secrets, are enough to work out its hash. */
   canHash(partialConfig: Readonly<Record<string, unknown>>): boolean;

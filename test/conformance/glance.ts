@@ -49,6 +49,12 @@ export function glanceCases(check: Check): void {
     },
   );
 
+  check("gives the digests of an image that has data", async ({ given, images, glance }) => {
+    const [id, empty] = [await given.addImage("summed"), await given.addImage("unsummed", { queued: true })];
+    assert.match((await glance.image(id)).checksums.join(" "), /^sha512:[0-9a-f]{128} md5:[0-9a-f]{32}$/);
+    assertHas(await images.read(`GET images/${empty}`), { checksum: null, os_hash_algo: null, os_hash_value: null });
+  });
+
   check("goes on showing an image that cannot boot", async ({ given, images, glance }) => {
     const [retired, empty] = [await given.addImage("retired"), await given.addImage("empty", { queued: true })];
     assertHas(await images.call(`POST images/${retired}/actions/deactivate`), { status: 204 });

@@ -4,7 +4,7 @@ import { encodedItemCount } from "./encoding.ts";
 import type { AgentReport, AgentResult } from "./messages.ts";
 
 const withoutMagnumLabels = <T extends Template>(template: T | undefined): T | undefined =>
-  template && { ...template, magnumLabels: {} };
+  template && { ...template, magnumLabels: {}, nova: undefined, imageChecksums: undefined };
 
 /** Leaves out the lists that grow with the cluster, and all Magnum labels, which may hold passwords. */
 export function compactJournal(journal: Journal): string {

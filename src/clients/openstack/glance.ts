@@ -17,6 +17,9 @@ const imageRecord = z.object({
   min_ram: z.number().nullish(),
   size: z.number().nullish(),
   virtual_size: z.number().nullish(),
+  checksum: z.string().nullish(),
+  os_hash_algo: z.string().nullish(),
+  os_hash_value: z.string().nullish(),
 });
 type ImageRecord = z.infer<typeof imageRecord>;
 
@@ -26,6 +29,15 @@ const imagePage = z
 
 const imageConfigError = (message: string): ConfigError =>
   new ConfigError([{ path: "image", message, reason: "ImageOrFlavorUnavailable" }]);
+
+/** An image from before Rocky has only the MD5 sum, and one whose data Glance never saw has no digest at all. */
+function imageOf({ id, name, kube_version, checksum, os_hash_algo, os_hash_value }: ImageRecord): Image {
+  const checksums = [
+    ...(os_hash_algo && os_hash_value ? [`${os_hash_algo}:${os_hash_value}`] : []),
+    ...(checksum ? [`md5:${checksum}`] : []),
+  ];
+  return { id, name: name ?? id, kubernetesVersion: kube_version, ...(checksums.length > 0 && { checksums }) };
+}
 
 /** What an image asks of the server that boots it. 0 means nothing. */
 export interface ImageRequirements {
@@ -62,7 +74,7 @@ export class Glance {
         `image "${reference}" is ${image.status}, and only an active one boots. Make it active, or choose another.`,
       );
     }
-    return { id: image.id, name: image.name ?? image.id, kubernetesVersion: image.kube_version };
+    return imageOf(image);
   }
 
   /**

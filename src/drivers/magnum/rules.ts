@@ -10,6 +10,7 @@ import {
   templateFieldsOf,
 } from "../openstack/template.ts";
 import type { DriverPlugin } from "../plugin.ts";
+import { withImageDetails } from "../../engine/model/template-image.ts";
 
 export function mergeMagnumLabels(inherited: Labels, own: MagnumLabels): Labels {
   const merged = Object.entries({ ...inherited, ...own });
@@ -25,7 +26,7 @@ export const magnumRules: DriverPlugin["rules"] = {
     '"node-rollout import" prints. See docs/guides/nova.md#moving-off-magnums-helm-driver.',
   emptyTemplateFields: EMPTY_TEMPLATE_FIELDS,
   changedKeys,
-  withImage: (template, imageId) => rehashed({ ...template, image: imageId, imageId }),
+  withImage: (template, imageId) => rehashed({ ...withImageDetails(template), image: imageId, imageId }),
   groupMismatches({ settings: { labels } }, template) {
     const own = magnumLabelsOf(template);
     const merged = mergeMagnumLabels(labels, own);

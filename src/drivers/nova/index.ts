@@ -4,13 +4,14 @@ import { DEFAULT_DRIVER_RULES } from "../../engine/model/driver-rules.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import { parseStandaloneClusterId } from "../openstack/cluster-identity.ts";
 import { IMAGE_AND_FLAVOR_KEYS, NOVA_DRIVER, serverIdOf } from "../openstack/conventions.ts";
-import { changedKeys, configOfTemplate, EMPTY_TEMPLATE_FIELDS } from "../openstack/template.ts";
+import { changedKeys, EMPTY_TEMPLATE_FIELDS } from "../openstack/template.ts";
 import type { DriverPlugin } from "../plugin.ts";
 import { isMagnumNode } from "./adoption-checks.ts";
 import { recordedScopes } from "./pool.ts";
 import { type NovaKeys, type NovaPoolSpec, novaAgentSchema, novaSchema } from "./schema.ts";
 import { novaPoolScopeOf } from "./stored-settings.ts";
 import { buildNovaTemplate } from "./template.ts";
+import { novaConfigOf } from "./recorded-settings.ts";
 
 const keys = {
   nova: novaSchema.optional().meta({ description: "The pool is made of [plain Nova servers](configuration.md#nova)." }),
@@ -56,7 +57,7 @@ export const novaPlugin: DriverPlugin<typeof keys> = {
     zones: ({ nova }: NovaPoolSpec) => nova?.zones ?? [],
   },
   buildTemplate: buildNovaTemplate,
-  configOf: configOfTemplate,
+  configOf: novaConfigOf,
   // The user data is part of the hash, and a partial config never has it.
   canHash: () => false,
   serverIdOf,

@@ -4,6 +4,7 @@ import type { Flavor } from "../../engine/model/cloud.ts";
 import { EMPTY_TEMPLATE_FIELDS, openStackTemplate } from "../openstack/template.ts";
 import { describePair } from "./port-plans.ts";
 import type { NovaPoolSpec, NovaSpec } from "./schema.ts";
+import { settingsToRecord } from "./recorded-settings.ts";
 
 /** A port with no settings counts as no entry. */
 function hashedPorts({ ports }: NovaSpec): string[] {
@@ -39,5 +40,5 @@ export function novaTemplateHash(nova: NovaSpec): string {
 export const buildNovaTemplate = (spec: NovaPoolSpec, imageId: string, flavor: Flavor): Template =>
   openStackTemplate(spec, imageId, flavor, {
     ...EMPTY_TEMPLATE_FIELDS,
-    ...(spec.nova && { machine: novaTemplateHash(spec.nova) }),
+    ...(spec.nova && { machine: novaTemplateHash(spec.nova), nova: settingsToRecord(spec.nova) }),
   });

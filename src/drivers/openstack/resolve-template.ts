@@ -9,6 +9,7 @@ import { allOrFieldErrors, catchFieldErrors } from "../../lib/field-errors.ts";
 import type { DriverPlugin, ResolvedTemplate, TemplateRequest } from "../plugin.ts";
 import { flavorInUse, imageInUse, type RetiredClients } from "./retired.ts";
 import { changedKeys, rehashed, templateFieldsOf } from "./template.ts";
+import { type ImageDetails, withImageDetails } from "../../engine/model/template-image.ts";
 
 type TemplateBuilder = DriverPlugin["buildTemplate"];
 
@@ -18,6 +19,19 @@ const adoptsServers = ({ adopt, nova }: AdoptingSpec): boolean => (adopt ?? nova
 
 const pinnedImageId = ({ spec, imageId, journal }: TemplateRequest): string | undefined =>
   [journal?.operation?.target, journal?.settled].find((template) => template?.image === spec.image)?.imageId ?? imageId;
+
+const detailsOf = ({ name, checksums }: Image): ImageDetails => ({ imageName: name, imageChecksums: checksums });
+
+/** An image that has been retired keeps the details with which it was last applied. */
+async function withKnownDetails(
+  catalog: Catalog,
+  template: Template,
+  applied: Template | undefined,
+): Promise<Template> {
+  const { value: image } = await catchFieldErrors(catalog.image(template.imageId));
+  if (image) return withImageDetails(template, detailsOf(image));
+  return withImageDetails(template, applied?.imageId === template.imageId ? applied : undefined);
+}
 
 async function findImage(catalog: Catalog, { image }: BasePoolSpec, pinned = image): Promise<Image> {
   const { value, fieldErrors } = await catchFieldErrors(catalog.image(pinned));
@@ -101,7 +115,7 @@ export async function resolveInCatalog(
   );
   if (value) {
     const [image, flavor] = value;
-    const template = buildTemplate(spec, image.id, flavor);
+    const template = withImageDetails(buildTemplate(spec, image.id, flavor), detailsOf(image));
     const isTemplateChanging = applied !== undefined && applied.hash !== template.hash;
     const rollbackBlockedReason = isTemplateChanging ? await cannotBootReason(catalog, applied) : undefined;
     return { template, imageKubernetesVersion: image.kubernetesVersion, rollbackBlockedReason };
@@ -117,7 +131,7 @@ export async function resolveInCatalog(
   if (!template) throw new ConfigError(fieldErrors);
   const rollbackBlockedReason = await cannotBootReason(catalog, template);
   return {
-    template,
+    template: await withKnownDetails(catalog, template, applied),
     imageKubernetesVersion: undefined,
     rollbackBlockedReason,
     ...(adopted && { bootErrors: fieldErrors }),

@@ -13,6 +13,8 @@ const templateFields = z.object({
   magnumLabels: z.record(z.string(), z.string().nullable()).readonly(),
   /** A digest of a Nova pool's server settings. */
   machine: z.string().optional(),
+  /** Those of a Nova pool's server settings that are no secret. The hash covers them through `machine`. */
+  nova: z.record(z.string(), z.unknown()).optional(),
 });
 
 export type OpenStackTemplateFields = z.output<typeof templateFields>;
@@ -75,7 +77,6 @@ export function changedKeys(a: Template, b: Template): string[] {
   ];
 }
 
-/** The journal has no copy of the `nova` settings, as they may hold secrets. */
 export const configOfTemplate = (template: Template): Record<string, unknown> => ({
   flavor: template.flavor.id,
   magnumLabels: templateFieldsOf(template).magnumLabels,

@@ -7,6 +7,8 @@ export interface Image {
   readonly name: string;
   /** From the image's properties, where it declares one. */
   readonly kubernetesVersion: string | undefined;
+  /** The digests of its bytes that the cloud has, each as `algorithm:value`. */
+  readonly checksums?: readonly string[] | undefined;
 }
 
 export interface Flavor {

@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { STATUS_CODES } from "node:http";
 import { ACCOUNTS } from "./accounts.ts";
 import { ok, Refusal, renderingRefusals, type Reply, type Request, route, type Routes, type Service } from "./http.ts";
@@ -81,6 +82,10 @@ function list({ query }: Request, inventory: Inventory): Reply {
 
 function render(image: Image): object {
   const { id, name, status, hidden, visibility, owner, createdAt } = image;
+  // Glance works the digests out during the upload, with SHA-512 unless its operator has chosen otherwise.
+  const hasData = status === "active" || status === "deactivated";
+  const digest = (algorithm: string): string | null =>
+    hasData ? createHash(algorithm).update(image.data).digest("hex") : null;
   return {
     ...image.properties,
     id,
@@ -94,6 +99,9 @@ function render(image: Image): object {
     disk_format: "qcow2",
     size: status === "queued" ? null : image.sizeBytes,
     virtual_size: status === "queued" ? null : image.sizeBytes,
+    checksum: digest("md5"),
+    os_hash_algo: hasData ? "sha512" : null,
+    os_hash_value: digest("sha512"),
     min_disk: image.minDiskGiB,
     min_ram: image.minRamMiB,
     tags: [],

@@ -16,6 +16,8 @@ export interface ImageOptions {
   readonly minDiskGiB?: number;
   readonly minRamMiB?: number;
   readonly sizeBytes?: number;
+  /** Stands for the image's bytes, so images with the same text have the same checksums. By default, its id. */
+  readonly data?: string;
   /** Further attributes, such as `kube_version`. @defaultValue `{ os_distro: "fedora-coreos" }` */
   readonly properties?: Readonly<Record<string, string>>;
 }
@@ -55,6 +57,7 @@ export class Inventory {
       visibility,
       owner,
       ...needs,
+      data: options.data ?? id,
       properties,
       createdAt: Date.now(),
     });

@@ -10,6 +10,7 @@ import { nodeStateOf, POOL_LABEL } from "../../model/node-state.ts";
 import type { Group } from "../../model/cloud.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { driverRulesOf, type SettingMismatch } from "../../model/driver-rules.ts";
+import { withImageDetails } from "../../model/template-image.ts";
 
 const journalOwningGroup = ({ journals }: Snapshot, name: string): Journal | undefined =>
   journals.values().find(({ generations }) => generations.some(({ group }) => group === name));
@@ -75,14 +76,10 @@ function discoveredTemplate(goal: Goal, group: Group, size: number): GroupTempla
     template?.flavor.name === group.flavorName
       ? template.flavor
       : { id: "", name: group.flavorName, vcpus: 0, ramMiB: 0 };
+  const image = template?.hash === hash ? template.image : imageId;
   const base = { ...driverRulesOf(goal).emptyTemplateFields, nodeLabels: {}, taints: [], ...template };
   return {
-    ...base,
-    hash,
-    image: template?.hash === hash ? template.image : imageId,
-    imageId,
-    flavor,
-    size,
+    ...withImageDetails({ ...base, hash, image, imageId, flavor, size }, template?.imageId === imageId ? template : {}),
     group: group.name,
   };
 }
