@@ -11,8 +11,10 @@ export interface RolloutSummary {
   toGeneration?: string | undefined;
   nodesAdded: number;
   nodesRemoved: number;
-  /** By the run that finished it. */
+  /** By all of its runs. */
   podsMoved: number;
+  /** How many runs it took. Release 0.1.0 did not count them. */
+  runs?: number | undefined;
   /** Why it was rolled back. */
   cause?: string | undefined;
 }

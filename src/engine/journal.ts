@@ -80,9 +80,34 @@ const update = z.object({
 
 const host = z.object({ serverId: z.string(), name: z.string(), addresses: names });
 
+const people = {
+  /** The runners that worked on the rollout: the first one, and the latest few. */
+  by: names,
+  approvedBy: z.string().optional(),
+  abortedBy: z.string().optional(),
+};
+
+/** What the history will say of the rollout under way. Unlike the operation's id, `id` outlasts a rollback. */
+const openRecord = z.object({
+  id: z.string(),
+  startedAt: z.number(),
+  from: templateSchema.optional(),
+  ...people,
+  runs: z.number(),
+  /** The pods that all runs had moved by `countedAt`, and those of them that were moved before the latest run. */
+  podsMoved: z.number(),
+  podsMovedBefore: z.number(),
+  countedAt: z.number().optional(),
+  /** This many of the operation's removals belong to a rollout that this one superseded. */
+  removedBefore: z.number(),
+  /** Why the rollback began. The operation forgets that once the config asks for the rollback too. */
+  failure: z.object({ cause: z.string().optional(), reason: z.string().optional() }).optional(),
+});
+
 const operation = z.object({
   id: z.string(),
   startedAt: z.number(),
+  record: openRecord.optional(),
   /** The template that the pool is moving to. It is absent if the pool is to have no servers. */
   target: groupTemplateSchema.optional(),
   /** The generation that the pool is leaving. */
@@ -176,8 +201,8 @@ const summary = z.object({
   toGeneration: z.string().optional(),
   nodesAdded: z.number(),
   nodesRemoved: z.number(),
-  /** This counts only the pods that were moved by the run that finished the operation. */
   podsMoved: z.number(),
+  runs: z.number().optional(),
   cause: z.string().optional(),
 });
 
@@ -213,6 +238,13 @@ const rolloutRecord = z.object({
   /** Why it was rolled back. `reason` is a reason code. Both are absent if the user asked for that. */
   cause: z.string().optional(),
   reason: z.string().optional(),
+  ...people,
+  by: people.by.optional(),
+  runs: z.number().optional(),
+  podsMoved: z.number().optional(),
+  /** The new nodes that the pool kept. This is absent if the rollout never came to its end. */
+  nodesAdded: z.number().optional(),
+  nodesRemoved: z.number().optional(),
 });
 
 /** What a run was waiting for when it returned. `reason` is a reason code. */
@@ -247,6 +279,8 @@ const journal = z.object({
   settled: groupTemplateSchema.optional(),
   operation: operation.optional(),
   held: hold.optional(),
+  /** The id and the target's hash of an operation that is held before its start. */
+  pending: z.object({ id: z.string(), hash: z.string().optional() }).optional(),
   last: summary.optional(),
   /** The latest rollouts, with the newest last. */
   history: z.array(rolloutRecord).readonly().optional(),
@@ -267,6 +301,7 @@ export type ControlPlaneHost = Readonly<z.output<typeof host>>;
 export type InPlaceUpdate = Readonly<z.output<typeof update>>;
 export type Operation = Readonly<z.output<typeof operation>>;
 export type OperationSummary = Readonly<z.output<typeof summary>>;
+export type OpenRecord = Readonly<z.output<typeof openRecord>>;
 export type RolloutRecord = Readonly<z.output<typeof rolloutRecord>>;
 export type Timings = Readonly<z.output<typeof timings>>;
 export type Journal = Readonly<z.output<typeof journal>>;

@@ -242,6 +242,8 @@ export interface EventRecorder {
   onStart?(view: ClusterView): void;
   onCloudView?(view: CloudView): void;
   onJournalWrite?(pool: string, journal: Journal | undefined): void;
+  /** It is called before the journal under the former name is removed. */
+  onRename?(formerName: string, pool: string): void;
   onProgress?(pool: string, progress: Progress): void;
   /** It is called once for each kind and code of a pool's problems, and has to resolve within seconds. */
   onProblem?(pool: string, problem: RolloutProblem): Promise<void>;
@@ -252,6 +254,8 @@ export interface EventRecorder {
 }
 
 export interface Ports {
+  /** Who runs the engine, for the history. */
+  readonly runner?: string | undefined;
   readonly clock: Clock;
   readonly cluster: ClusterPort;
   readonly journal: JournalPort;

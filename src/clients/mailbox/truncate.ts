@@ -15,6 +15,7 @@ export function compactJournal(journal: Journal): string {
     settled: withoutMagnumLabels(journal.settled),
     operation: operation && {
       ...operation,
+      record: undefined,
       established: [],
       degraded: {},
       surplus: [],
@@ -25,6 +26,7 @@ export function compactJournal(journal: Journal): string {
       target: withoutMagnumLabels(operation.target),
       rollback: operation.rollback && { ...operation.rollback, from: withoutMagnumLabels(operation.rollback.from) },
     },
+    history: undefined,
     timings: undefined,
     failures: undefined,
   });

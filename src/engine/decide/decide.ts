@@ -2,6 +2,7 @@ import { runPreflight } from "./preflight/preflight.ts";
 import { planClosing } from "./finish/closing.ts";
 import { waitForControlPlane } from "./control-plane/ordering.ts";
 import { planFailure } from "./finish/failure.ts";
+import { updateOpenRecord } from "./history/open-record.ts";
 import { ensureHooksPassed } from "./hooks.ts";
 import { planRollingUpdate } from "./rolling-update.ts";
 import { ReconcilePlan } from "./reconcile-plan.ts";
@@ -74,5 +75,6 @@ export function decide(snapshot: Snapshot): Decision {
     handleAbort(pool);
     checkRunTime(pool);
   }
+  for (const pool of pools) updateOpenRecord(pool);
   return { plans, taintsRelaxedAtCount };
 }

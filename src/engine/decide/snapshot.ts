@@ -124,6 +124,8 @@ export interface Snapshot {
   readonly now: number;
   readonly cluster: ClusterView;
   readonly apiVersion: string;
+  /** Who runs the engine, for the history. */
+  readonly runner?: string | undefined;
   readonly cloud: CloudView;
   /** By pool, once a control plane's etcd has been read. */
   readonly etcd: ReadonlyMap<string, EtcdReading>;

@@ -235,6 +235,7 @@ export class ReconcileLoop {
       etcd: this.#etcd.readings,
       commands: this.#commands,
       apiVersion: this.#apiVersion,
+      runner: this.#options.ports.runner,
       taintsRelaxedAtCount: this.#taintsRelaxedAtCount,
     });
     this.#taintsRelaxedAtCount = decision.taintsRelaxedAtCount;
@@ -275,7 +276,7 @@ export class ReconcileLoop {
       await (entry ? journal.write(pool, serializeJournal(entry)) : journal.remove(pool));
       if (entry) this.#journals.set(pool, entry);
       else this.#journals.delete(pool);
-      for (const recorder of this.#eventRecorders) recorder.onJournalWrite?.(pool, entry);
+      this.#reportJournalWrite(rollout, pool, entry);
       this.wake();
     }
     if (plan.rollbackCause) void rollout.publishProblem({ kind: "rollback", ...plan.rollbackCause });
@@ -285,6 +286,14 @@ export class ReconcileLoop {
       this.#expectations.resumeMoves(plan.preflightResult.moves);
     }
     if (plan.outcome) await this.#finishRollout(rollout, plan.outcome);
+  }
+
+  /** A pool touches another journal than its own only to remove the one under its former name. */
+  #reportJournalWrite(rollout: ActiveRollout, pool: string, entry: Journal | undefined): void {
+    for (const recorder of this.#eventRecorders) {
+      if (pool !== rollout.pool) recorder.onRename?.(pool, rollout.pool);
+      recorder.onJournalWrite?.(pool, entry);
+    }
   }
 
   /** No watch covers the autoscalers' arguments, so the loop reads them just before it accepts a goal. */

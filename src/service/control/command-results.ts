@@ -24,9 +24,12 @@ export interface CommandResult {
   readonly operation?: string;
 }
 
-export function commandFor({ pool, operation }: Journal, { commands }: RunRecords): ControlCommand | undefined {
-  const command = commands.get(pool);
-  return command?.operation === operation?.id ? command : undefined;
+/** A command is addressed to the operation under way, or else to the one that is held before its start. */
+export const operationIdOf = ({ operation, pending }: Journal): string | undefined => (operation ?? pending)?.id;
+
+export function commandFor(journal: Journal, { commands }: RunRecords): ControlCommand | undefined {
+  const command = commands.get(journal.pool);
+  return command?.operation === operationIdOf(journal) ? command : undefined;
 }
 
 /** A runner may be running only other pools. Its published status lists a pool a few seconds after the pool joins. */
@@ -82,21 +85,29 @@ const DECISIONS = { pause: decidePause, resume: decideResume, abort: decideAbort
 function withoutRunner(kind: ControlCommand["kind"], [effect, message]: CommandDecision): CommandDecision {
   if (kind === "resume" && effect !== "given")
     return ["idle", `has an unfinished rollout, but nothing is running it. To go on, run ${RERUN_COMMANDS}.`];
+  if (effect !== "given") return [effect, message];
   return [effect, `${message} Nothing is running it now, so that takes effect with the next ${RERUN_COMMANDS}.`];
+}
+
+function beforeStart(kind: ControlCommand["kind"], journal: Journal, command?: ControlCommand): CommandDecision {
+  const state = `has not begun its rollout, which waits for ${journal.held?.waitingFor ?? ""}.`;
+  const advice = "To call it off for good, restore the old config.";
+  const [effect, message] = DECISIONS[kind](journal, command);
+  if (!journal.pending || (kind === "resume" && effect !== "given")) return ["idle", `${state} ${advice}`];
+  if (effect !== "given") return [effect, message];
+  const text = `${message} It ${state} The run that begins it obeys this command.`;
+  return [effect, kind === "abort" ? `${text} ${advice}` : text];
 }
 
 function decideCommand(kind: ControlCommand["kind"], journal: Journal, records: RunRecords): CommandDecision {
   const runState = runStateOf(journal, records);
   const command = commandFor(journal, records);
   if (runState === "settled") return ["idle", "has no rollout under way."];
-  if (!journal.operation) {
-    const advice = "To call it off, restore the old config.";
-    return ["idle", `has not begun its rollout, which waits for ${journal.held?.waitingFor ?? ""}. ${advice}`];
-  }
   // A later command would overwrite the abort before the runner has acted on it.
   if (command?.kind === "abort") {
     return [kind === "abort" ? "needless" : "idle", `was aborted by ${command.by}, and is about to roll back.`];
   }
+  if (!journal.operation) return beforeStart(kind, journal, command);
   if (journal.operation.stage === "closing") return ["idle", `is finishing, so it is too late to ${kind}.`];
   const decision = DECISIONS[kind](journal, command);
   return hasRunner(runState) ? decision : withoutRunner(kind, decision);
@@ -104,6 +115,7 @@ function decideCommand(kind: ControlCommand["kind"], journal: Journal, records: 
 
 export function evaluateCommand(kind: ControlCommand["kind"], journal: Journal, records: RunRecords): CommandResult {
   const [effect, message] = decideCommand(kind, journal, records);
-  const { pool, operation } = journal;
-  return { pool, effect, text: `Pool ${pool} ${message}`, ...(effect === "given" && { operation: operation?.id }) };
+  const { pool } = journal;
+  const operation = operationIdOf(journal);
+  return { pool, effect, text: `Pool ${pool} ${message}`, ...(effect === "given" && { operation }) };
 }

@@ -8,7 +8,7 @@ import type { ConnectionConfig } from "../connection/adapters.ts";
 import { adapters } from "../connection/real-adapters.ts";
 import { connectWithoutLock, readRunRecords } from "./run-records.ts";
 import { isWrongClusterError } from "../errors.ts";
-import { type CommandResult, evaluateCommand, type RunRecords } from "./command-results.ts";
+import { type CommandResult, evaluateCommand, operationIdOf, type RunRecords } from "./command-results.ts";
 import { ClusterReader } from "../connection/cluster-reader.ts";
 import type { Reason } from "../../lib/reasons.ts";
 
@@ -69,8 +69,10 @@ async function writeCommands(
   if (accepted.length === 0) return results;
   // A pool that has ended meanwhile has nobody left to remove its command.
   const journals = parseJournals(await kubernetes.journal.readAll());
-  for (const { pool } of accepted)
-    if (!journals.get(pool)?.operation) await kubernetes.controlClient.clearCommand(pool);
+  for (const { pool } of accepted) {
+    const journal = journals.get(pool);
+    if (!journal || operationIdOf(journal) === undefined) await kubernetes.controlClient.clearCommand(pool);
+  }
   return results;
 }
 

@@ -6,6 +6,8 @@ import { nodeStateOf } from "../../model/node-state.ts";
 import { cloudForPool, type Group } from "../../model/cloud.ts";
 import { withSettled } from "../../model/image-drift.ts";
 import { groupKey } from "../actions.ts";
+import { currentRecord } from "../history/open-record.ts";
+import { historyAfter } from "../history/records.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { hasRequestFromEarlierRun } from "../scale-up/pending-requests.ts";
 import { ensureMinSizeRestored } from "../autoscaler/min-size.ts";
@@ -81,7 +83,9 @@ function ensureGroupDeleted({ plan, operation }: PoolContext, group: Group): boo
   return false;
 }
 
-function summaryOf({ operation, snapshot, plan }: PoolContext): OperationSummary {
+function summaryOf(pool: PoolContext): OperationSummary {
+  const { operation, snapshot } = pool;
+  const { podsMoved, runs } = currentRecord(pool);
   const { startedAt, rollback } = operation;
   return {
     outcome: rollback ? "rolledBack" : "completed",
@@ -91,13 +95,14 @@ function summaryOf({ operation, snapshot, plan }: PoolContext): OperationSummary
     toGeneration: operation.target?.group,
     nodesAdded: operation.added ?? 0,
     nodesRemoved: operation.removed,
-    podsMoved: plan.state.podsMoved,
+    podsMoved,
+    runs,
     cause: rollback?.cause,
   };
 }
 
 /** A timing that this rollout did not measure keeps its value from the last one. */
-function updatedHistoryOf({ journal, operation, plan }: PoolContext): Pick<Journal, "timings" | "failures"> {
+function lessonsOf({ journal, operation, plan }: PoolContext): Pick<Journal, "timings" | "failures"> {
   const { workloads, ...times } = plan.state.timings.read();
   const measured = Object.fromEntries(Object.entries<number | undefined>(times).filter(([, ms]) => ms !== undefined));
   const kept = Object.keys(workloads).length > 0 ? workloads : (journal.timings?.workloads ?? {});
@@ -126,7 +131,8 @@ function finalJournal(pool: PoolContext): Journal | undefined {
     spare: exists(journal.spare) ? journal.spare : undefined,
     operation: undefined,
     last: operation.changesServers ? summaryOf(pool) : journal.last,
-    ...(operation.changesServers && !operation.rollback && updatedHistoryOf(pool)),
+    history: historyAfter(journal, { ...operation, record: currentRecord(pool) }, snapshot.now),
+    ...(operation.changesServers && !operation.rollback && lessonsOf(pool)),
   };
 }
 

@@ -11,6 +11,7 @@ import { undoSurges } from "../drain/singleton-surge.ts";
 import { needsPlaceNow } from "../drain/drain-rules.ts";
 import { isSkipped } from "../drain/pod-settings.ts";
 import { holdBeforeStart, returnHeld } from "../gates/holds.ts";
+import { withRunCounted } from "../history/open-record.ts";
 import type { ReconcilePlan } from "../reconcile-plan.ts";
 import { type PoolContext, buildPoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
@@ -27,6 +28,8 @@ import { checkSharedVolumes } from "./shared-volume-checks.ts";
 import { inPlaceConflicts, serverCheckErrors, replacementConflicts } from "./server-checks.ts";
 import type { JournalWithOperation } from "./operation.ts";
 import { resolveOwnership } from "./ownership.ts";
+import { withPending, withPendingId } from "./pending-operation.ts";
+import { rollbackLimitErrors } from "./rollback-limit.ts";
 import { checkPod } from "./pod-checks.ts";
 import { checkCapacity, checkNoExecuteTaints, losesCapacity } from "./capacity-checks.ts";
 import { type OperationStart, startOperation } from "./start.ts";
@@ -133,14 +136,15 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
   }
   if (isRetainingDelete(goal)) return releaseRetainedPool(snapshot, plan, claimed.journal);
   const before = effectiveJournalFor(claimed.journal, snapshot.cloud, goal);
-  const start = startOperation(snapshot, before, goal);
+  const start = withRunCounted(snapshot, before, startOperation(snapshot, before, goal), claimed.formerName);
   const { kind } = start;
-  const pool = withSurplus(snapshot, plan, withUpkeep(snapshot, plan, start));
+  const pool = withSurplus(snapshot, plan, withPendingId(withUpkeep(snapshot, plan, start)));
   if (!pool.forced && goal.spec.controlPlane?.etcd && !snapshot.etcd.has(pool.name)) return;
   const conflicts = [
     ...storedStateErrors(snapshot, goal, claimed.journal),
     ...inPlaceConflicts(goal, before),
     ...replacementConflicts(snapshot, goal, before),
+    ...rollbackLimitErrors(pool, kind),
   ];
   const fieldErrors = conflicts.length > 0 ? conflicts : runChecks(pool, others, kind);
   if (fieldErrors.length > 0) {
@@ -148,7 +152,7 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     return;
   }
   const hold = kind === "fresh" && !before.operation ? holdBeforeStart(pool) : undefined;
-  if (hold) returnHeld(pool, before, hold);
+  if (hold) returnHeld(pool, withPending(before, pool.operation), hold);
   else acceptGoal(pool, kind);
   if (claimed.formerName !== undefined) plan.journalWrites.set(claimed.formerName, undefined);
 }

@@ -1,0 +1,28 @@
+/** Refuses a generation that keeps failing, so that a scheduled run does not try it on the workloads for ever. */
+import type { FieldError } from "../../../lib/errors.ts";
+import { asSentence } from "../../../lib/text.ts";
+import { isSameTemplate } from "../../model/generation.ts";
+import { changesGeneration } from "../history/records.ts";
+import type { PoolContext } from "../pool-context.ts";
+import type { OperationStart } from "./start.ts";
+
+const MAX_ROLLBACKS = 2;
+
+/** Only the rollbacks since the generation last ran well count, and none that the config asked for. */
+export function rollbackLimitErrors(pool: PoolContext, kind: OperationStart["kind"]): FieldError[] {
+  const { target } = pool.operation;
+  if (kind === "resumed" || !pool.hasNewTemplate || !target) return [];
+  const attempts = (pool.journal.history ?? []).filter(
+    (record) => changesGeneration(record) && record.to?.hash === target.hash,
+  );
+  const rollbacks = attempts
+    .slice(attempts.findLastIndex(({ outcome }) => outcome === "completed") + 1)
+    .filter(({ cause, to }) => cause !== undefined && isSameTemplate(to, target));
+  const last = rollbacks.at(-1);
+  if (!last || rollbacks.length < MAX_ROLLBACKS) return [];
+  const message =
+    `this generation, with image ${target.imageName ?? target.image}, has been rolled back twice, last at ` +
+    `${last.endedAt.slice(0, 16)}Z: ${asSentence(last.cause?.split("\n")[0] ?? "")} Give another image, or restore ` +
+    `the old config with "node-rollout rollback ${pool.name}". To try the same one again, set revision to a new value.`;
+  return [{ path: "revision", message, reason: "RolledBack" }];
+}
