@@ -33,7 +33,15 @@ const incompletePlanWarning = (message: string): LogLine => ({
   text: printable(formatProblem({ reason: "PlanIncomplete", message })),
 });
 
-const needsWarning = ({ verdict, imageFailures, mayFail, warningDetails }: PoolPlan): boolean =>
+/** A later upload under a pinned name changes no input, so only a plan can tell of it. */
+function hasPinnedImageName({ pool }: RolloutInputs, { live }: CheckFindings): boolean {
+  const settled = live?.journal?.settled;
+  return !pool.agent && settled !== undefined && settled.image !== settled.imageId;
+}
+
+const needsWarning = ({ verdict, imageFailures, mayFail, warningDetails, kubernetes, scheduling }: PoolPlan): boolean =>
+  kubernetes?.downgrade === true ||
+  (scheduling?.leftWithNoNode ?? []).length > 0 ||
   warningDetails.some(({ reason }) => reason === "DriftDetected") ||
   verdict === "blocked" ||
   verdict === "partial" ||
@@ -56,14 +64,15 @@ export class PlanPreviewer {
   }
 
   /**
-   * Shows the plan at once if this pool would change or another would be removed. Otherwise the plan waits for `show`.
+   * Shows the plan at once if this pool would change, another would be removed, or there may be a newer image.
+   * Otherwise the plan waits for `show`.
    */
   async register(inputs: RolloutInputs, findings: CheckFindings): Promise<void> {
     const { urn } = inputs.__origin;
     this.#pending.set(urn, { inputs, findings });
     const { upToDate, imageDrift, nodesDown } = findings.live ?? {};
-    if (!upToDate || (imageDrift ?? nodesDown) !== undefined || droppedFromConfig(findings).length > 0)
-      await this.show(urn);
+    const hasNews = !upToDate || (imageDrift ?? nodesDown) !== undefined || droppedFromConfig(findings).length > 0;
+    if (hasNews || hasPinnedImageName(inputs, findings)) await this.show(urn);
   }
 
   /** Shows a registered plan. Only a preview registers plans, so this does nothing in an update. */

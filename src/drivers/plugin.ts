@@ -114,8 +114,12 @@ export interface PreparedPool {
   /** Like those of `ResolvedTemplate`. */
   readonly bootErrors?: readonly FieldError[] | undefined;
   readonly rollbackBlockedReason?: string | undefined;
-  /** The hash of the last applied template, if the new one differs from it only in settings that the cloud ignores. */
+  /** The hash of a recorded template from which the new one differs only in spelling, or in what the cloud ignores. */
   readonly equivalentHash?: string | undefined;
+  /** The changed keys that the cloud ignores. */
+  readonly ignoredKeys?: readonly string[] | undefined;
+  /** The service adds this: the new template, spelled as the last applied one is wherever that means the same. */
+  readonly respelled?: Template | undefined;
 }
 
 export interface ImportRequest {
@@ -163,6 +167,13 @@ export interface DriverSession {
   /** Returns the reasons why no server could boot from this template any more. */
   bootErrors(template: Template): Promise<readonly FieldError[]>;
   image(reference: string): Promise<Image>;
+  /** Returns a later upload under the name that is pinned to this template's image, if there is one. */
+  newerImage?(template: Template): Promise<Image | undefined>;
+  /**
+   * Lists specs that name the same resources as this one, with the likeliest for `earlier` first. A driver needs this if
+   * its hash covers a reference that may be a name or an id.
+   */
+  referenceSpellings?(spec: BasePoolSpec, earlier: Template): Promise<readonly BasePoolSpec[]>;
   /** Reads the groups, and throws a ConfigError if the kubeconfig or the credentials are for another cluster. */
   observe(cluster: Cluster, request: ObserveRequest): Promise<CloudView>;
   /** Reads the groups from the cloud alone, for when no journal or state knows of them. */
@@ -215,6 +226,8 @@ export interface DriverPlugin<Keys extends z.ZodRawShape = z.ZodRawShape> {
    * paths such as "nova.networks", so that its secrets stay as they are.
    */
   configOf(template: Template): Readonly<Record<string, unknown>>;
+  /** The secret keys whose values in this spec are not those that the template was made with. */
+  changedSecrets?(spec: BasePoolSpec, template: Template): string[];
   /** Whether these keys of another pool's config, which has no secrets, are enough to work out its hash. */
   canHash(partialConfig: Readonly<Record<string, unknown>>): boolean;
   /** Returns the `Member.id` in a Node's provider id, or undefined if the provider id has another driver's form. */

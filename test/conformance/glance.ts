@@ -55,6 +55,13 @@ export function glanceCases(check: Check): void {
     assertHas(await images.read(`GET images/${empty}`), { checksum: null, os_hash_algo: null, os_hash_value: null });
   });
 
+  check("lists the latest upload under a name first", async ({ given, glance }) => {
+    const [first, second] = [await given.addImage("weekly"), await given.addImage("weekly")];
+    await given.addImage("weekly", { queued: true });
+    assertHas(await glance.newerNamed(given.name("weekly"), first), { id: second });
+    assert.equal(await glance.newerNamed(given.name("weekly"), second), undefined);
+  });
+
   check("goes on showing an image that cannot boot", async ({ given, images, glance }) => {
     const [retired, empty] = [await given.addImage("retired"), await given.addImage("empty", { queued: true })];
     assertHas(await images.call(`POST images/${retired}/actions/deactivate`), { status: 204 });

@@ -28,11 +28,17 @@ export interface StatusViewOptions {
   readonly rows?: number;
 }
 
+/** The whole id is shown, because it is what an operator gives to other commands. */
+const imageText = (id: string, name: string | undefined): string =>
+  oneLine(name && name !== id ? `${name} (${id})` : id);
+
 function headline(pool: PoolStatus, { isInteractive }: StatusViewOptions): string {
-  const { name, state, progress, rollingBack, secondsLeft, generation, size, imageId } = pool;
+  const { name, state, progress, rollingBack, secondsLeft, generation, size, imageId = "", imageName } = pool;
   if (state === "settled" || !progress) {
     const summary =
-      generation === undefined ? "no servers" : `node group ${generation}, size ${size}, image ${imageId ?? ""}`;
+      generation === undefined
+        ? "no servers"
+        : `node group ${generation}, size ${size}, image ${imageText(imageId, imageName)}`;
     return `${name}: ${state === "held" ? "held before its rollout" : "settled"}; ${summary}`;
   }
   const doing = state === "running" ? (pool.phase ?? "running") : STATES[state];
@@ -61,10 +67,10 @@ function nodeLines(nodes: readonly NodeStatus[], maxNodes: number): string[] {
   return nodes.length > maxNodes ? [...lines, `  and ${nodes.length - maxNodes} more`] : lines;
 }
 
-function historyLines({ state, last, imageId, previousImageId }: PoolStatus): string[] {
+function historyLines({ state, last, imageId, imageName, previousImageId, previousImageName }: PoolStatus): string[] {
   if (state !== "settled") {
     return imageId && previousImageId && imageId !== previousImageId
-      ? [`  image ${previousImageId} -> ${imageId}`]
+      ? [`  image ${imageText(previousImageId, previousImageName)} -> ${imageText(imageId, imageName)}`]
       : [];
   }
   if (!last) return [];
@@ -93,7 +99,7 @@ function imageLine({ id, name, usedBy }: OldImage): string {
     const size = servers === 0 ? "empty" : pluralize(servers, "server");
     return `${group} (${controlPlane ? "control plane, " : ""}${size})`;
   });
-  return oneLine(`  ${name && name !== id ? `${name} (${id})` : id}: ${users.join(", ") || "nothing in this cluster"}`);
+  return oneLine(`  ${imageText(id, name)}: ${users.join(", ") || "nothing in this cluster"}`);
 }
 
 const section = (title: string, lines: readonly string[]): string[] => (lines.length > 0 ? ["", title, ...lines] : []);

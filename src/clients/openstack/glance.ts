@@ -6,6 +6,7 @@ import { hasStatus } from "./http/reply.ts";
 import { ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { GLANCE } from "./service-types.ts";
+import { findByName } from "./names.ts";
 
 const imageRecord = z.object({
   id: z.string(),
@@ -17,6 +18,7 @@ const imageRecord = z.object({
   min_ram: z.number().nullish(),
   size: z.number().nullish(),
   virtual_size: z.number().nullish(),
+  created_at: z.string().nullish(),
   checksum: z.string().nullish(),
   os_hash_algo: z.string().nullish(),
   os_hash_value: z.string().nullish(),
@@ -77,6 +79,18 @@ export class Glance {
     return imageOf(image);
   }
 
+  /** Returns the latest active image of this name, unless that is the image `id` or is older than it. */
+  async newerNamed(name: string, id: string): Promise<Image | undefined> {
+    const named = await findByName(name, (form) => this.#listByName(form));
+    const own = named.find((image) => image.id === id) ?? (await this.#find(id))[0];
+    const timeOf = (image: ImageRecord | undefined): number => Date.parse(image?.created_at ?? "") || 0;
+    // Glance keeps only whole seconds. It lists the newest first, and the sort keeps that order within a second.
+    const [latest] = named
+      .filter((image) => image.status === "active" || image === own)
+      .sort((a, b) => timeOf(b) - timeOf(a));
+    return latest && latest.id !== id && timeOf(latest) >= timeOf(own) ? imageOf(latest) : undefined;
+  }
+
   /**
    * Resolves the image reference that a node group or a cluster template stores, even if that image can no longer boot.
    */
@@ -107,8 +121,10 @@ export class Glance {
         if (!hasStatus(error, 404)) throw error;
       }
     }
-    const listed = await this.#listByName(reference);
-    return listed.length > 0 ? listed : this.#listByName(reference, "os_hidden=true");
+    return findByName(reference, async (name) => {
+      const listed = await this.#listByName(name);
+      return listed.length > 0 ? listed : this.#listByName(name, "os_hidden=true");
+    });
   }
 
   /**

@@ -5,6 +5,7 @@ import { nextLink, type Page, ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { remainingQuota } from "./nova-limits.ts";
 import { NEUTRON } from "./service-types.ts";
+import { findByName } from "./names.ts";
 
 const record = z.object({
   id: z.string(),
@@ -113,7 +114,9 @@ export class Neutron {
 
   async #find(path: string, page: z.ZodType<Page<NeutronRecord>>, reference: string): Promise<NeutronRecord[]> {
     const key = isUuid(reference) ? "id" : "name";
-    const found = await this.#service.list(`${path}?${key}=${encodeURIComponent(reference)}`, page);
-    return found.filter((item) => item[key] === reference);
+    return findByName(reference, async (form) => {
+      const found = await this.#service.list(`${path}?${key}=${encodeURIComponent(form)}`, page);
+      return found.filter((item) => item[key] === form);
+    });
   }
 }

@@ -16,6 +16,7 @@ import {
 import { unlessStatus } from "./optional-reads.ts";
 import { type Server, serverSchema } from "./nova-server.ts";
 import { NOVA } from "./service-types.ts";
+import { withName } from "./names.ts";
 
 const serverPage = <T>(server: z.ZodType<T>) =>
   z
@@ -89,7 +90,7 @@ function translateLock(error: unknown): never {
 
 function matchFlavors(flavors: readonly FlavorRecord[], reference: string): FlavorRecord[] {
   const byId = flavors.filter(({ id }) => id === reference);
-  return byId.length > 0 ? byId : flavors.filter(({ name }) => name === reference);
+  return byId.length > 0 ? byId : withName(flavors, reference);
 }
 
 /** Reads servers at microversion 2.9, which shows their locks, and all else at 2.1. */

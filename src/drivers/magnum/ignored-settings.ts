@@ -27,6 +27,7 @@ export interface IgnoredLabelChanges {
   readonly warnings: readonly Problem[];
   /** The hash that the template would have without those changes. */
   readonly equivalentHash?: string;
+  readonly keys?: readonly string[];
 }
 
 export function ignoredLabelChanges(
@@ -43,12 +44,14 @@ export function ignoredLabelChanges(
     ...Object.entries(applied).filter(([key]) => !readsLabel(driver, key)),
     ...Object.entries(wanted).filter(([key]) => readsLabel(driver, key)),
   ]);
+  const keys = ignored.map((key) => `magnumLabels.${key}`);
   const message =
-    `The change of ${ignored.map((key) => `magnumLabels.${key}`).join(", ")} has no effect and replaces no node, ` +
+    `The change of ${keys.join(", ")} has no effect and replaces no node, ` +
     "because this Magnum driver takes that from the cluster's labels.";
   return {
     warnings: [{ reason: "UnsupportedByDriver", message }],
     equivalentHash: rehashed({ ...template, magnumLabels }).hash,
+    keys,
   };
 }
 

@@ -12,6 +12,7 @@ import { ignoredLabelChanges, nodeMetadataWarnings } from "./ignored-settings.ts
 import type { MagnumObserver } from "./observer.ts";
 import { bootVolumeOf, type UsageContext, volumeLabelsOf } from "./quota-usage.ts";
 import { magnumLabelsOf, mergeMagnumLabels } from "./rules.ts";
+import { imageNameOf } from "../../engine/model/template-image.ts";
 
 /**
  * The Heat driver reads the cluster's key pair as the user who creates the group, and goes on without it if that user
@@ -49,12 +50,13 @@ async function stuckStackWarnings(
 async function osDistroErrors(
   { lookups }: MagnumObserver,
   { backend }: UsageContext,
-  { image, imageId }: Template,
+  template: Template,
 ): Promise<FieldError[]> {
+  const { imageId } = template;
   const found = backend.driver === "vexxhost" ? await lookups.image(imageId) : undefined;
   if (found?.id === undefined || found.hasOsDistro) return [];
   const message =
-    `image "${image}" has no os_distro property, which this Magnum driver requires. Set it, as in ` +
+    `image "${imageNameOf(template)}" has no os_distro property, which this Magnum driver requires. Set it, as in ` +
     `"openstack image set --os-distro ubuntu ${imageId}".`;
   return [{ path: "image", message, reason: "ImageOrFlavorUnavailable" }];
 }
@@ -112,5 +114,6 @@ export async function prepareMagnumPool(
     bootErrors: [...distroErrors, ...fitErrors],
     warnings: [...warnings.flat(), ...ignored.warnings, ...nodeMetadataWarnings(driver, template)],
     equivalentHash: ignored.equivalentHash,
+    ignoredKeys: ignored.keys,
   };
 }

@@ -10,7 +10,7 @@ import { isMagnumNode } from "./adoption-checks.ts";
 import { recordedScopes } from "./pool.ts";
 import { type NovaKeys, type NovaPoolSpec, novaAgentSchema, novaSchema } from "./schema.ts";
 import { novaPoolScopeOf } from "./stored-settings.ts";
-import { buildNovaTemplate } from "./template.ts";
+import { buildNovaTemplate, changedNovaSecrets } from "./template.ts";
 import { novaConfigOf } from "./recorded-settings.ts";
 
 const keys = {
@@ -58,6 +58,7 @@ export const novaPlugin: DriverPlugin<typeof keys> = {
   },
   buildTemplate: buildNovaTemplate,
   configOf: novaConfigOf,
+  changedSecrets: changedNovaSecrets,
   // The user data is part of the hash, and a partial config never has it.
   canHash: () => false,
   serverIdOf,

@@ -5,6 +5,7 @@ import type { NovaSpec, PortSpec } from "./schema.ts";
 import type { ServerGroupRecord } from "../../clients/openstack/nova.ts";
 import type { NovaClients } from "./clients.ts";
 import { hasPortSecurity, type ResolvedNetwork } from "./port-plans.ts";
+import { withIdOrName, withName } from "../../clients/openstack/names.ts";
 
 export interface ServerGroup extends ServerGroupRecord {
   /** The quota of members. `Infinity` means no limit. */
@@ -64,7 +65,7 @@ class ReferenceResolver {
   async serverGroup(reference: string): Promise<ServerGroup | undefined> {
     const { nova } = this.#clients;
     const [all, quota] = await Promise.all([nova.serverGroups(), nova.quota()]);
-    const found = all.filter(({ id, name }) => id === reference || name === reference);
+    const found = withIdOrName(all, reference);
     const group = this.#only("serverGroup", "server group", reference, found);
     return group && { ...group, limit: quota.serverGroupMembers };
   }
@@ -75,8 +76,10 @@ class ReferenceResolver {
   }
 
   /** A zone that is down is skipped and is no error, because an outage is just when servers have to be replaced. */
-  async zones(wanted: readonly string[]): Promise<string[]> {
+  async zones(given: readonly string[]): Promise<string[]> {
     const states = await this.#clients.nova.zones();
+    const offered = [...states.keys()].map((name) => ({ name }));
+    const wanted = given.map((zone) => withName(offered, zone)[0]?.name ?? zone);
     const unknown = wanted.filter((zone) => !states.has(zone));
     for (const zone of unknown) {
       this.#addError(
@@ -92,7 +95,7 @@ class ReferenceResolver {
 
   async volumeType(reference: string): Promise<void> {
     const types = await this.#clients.cinder.volumeTypes();
-    const found = types.filter(({ id, name }) => id === reference || name === reference);
+    const found = withIdOrName(types, reference);
     this.#only("bootVolume.type", "volume type", reference, found);
   }
 

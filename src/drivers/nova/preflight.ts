@@ -31,6 +31,7 @@ import { templateFieldsOf } from "../openstack/template.ts";
 import { ignoring, isForbidden } from "../../clients/kubernetes/http/errors.ts";
 import { pathOf } from "../../clients/kubernetes/http/paths.ts";
 import type { RawConfigMap } from "../../clients/kubernetes/api-types.ts";
+import { nodeOfServer } from "../../engine/model/server-node-match.ts";
 
 interface PreflightContext extends AdoptionContext {
   readonly driver: NovaPoolDriver;
@@ -201,6 +202,20 @@ async function joinErrors(
   return [...fieldErrors, ...rebuildErrors({ spec, nova, servers: rebuilt, adoptedIds, nodes, can })];
 }
 
+/** This is no refusal, because an image or the cloud's vendor data may do the joining. */
+function missingJoinWarnings(context: PreflightContext, { adopted, journal }: NovaPool): Problem[] {
+  const { spec, nova, template, nodes, groups } = context;
+  const isAdopting = adopted !== undefined && !journal;
+  if (nova.join || nova.userData !== undefined || isAdopting) return [];
+  if (partitionServers(context).staying.length >= spec.size) return [];
+  const joined = idsIn(groups).filter((id) => !adopted?.serverIds.includes(id) && nodeOfServer(id, nodes));
+  if (joined.length > 0 && journal?.settled?.hash === template.hash) return [];
+  const message =
+    "The new servers have no way to join the cluster unless their image does it, as the pool has neither nova.join " +
+    "nor nova.userData. Set one of them.";
+  return [{ reason: "NodeNotRegistered", message }];
+}
+
 /** Refuses a change after which a server, or this run, could not reach the cluster. */
 async function checkJoining(connections: DriverContext, context: PreflightContext, updatesAll: boolean): Promise<void> {
   const { spec, template } = context;
@@ -255,7 +270,7 @@ export async function prepareNovaPool(
   ]);
   return {
     pool: adopting,
-    warnings: [...warnings, ...losses],
+    warnings: [...missingJoinWarnings(context, adopting), ...warnings, ...losses],
     bootErrors,
     rollbackBlockedReason: missingSettingsReason(pool),
   };

@@ -29,8 +29,13 @@ import { prepareNovaPool } from "./preflight.ts";
 import { ServerSettingsReader } from "./server-settings.ts";
 import type { NovaPoolScope } from "./stored-settings.ts";
 import { proposeSuccessorPools } from "./successor-pools.ts";
-import { buildNovaTemplate } from "./template.ts";
+import { buildNovaTemplate, novaTemplateHash } from "./template.ts";
 import { assertAdopted } from "./verify-adopted.ts";
+import type { Template } from "../../engine/journal.ts";
+import { templateFieldsOf } from "../openstack/template.ts";
+import { recordedSettingsOf } from "./recorded-settings.ts";
+import { referenceSpellings } from "./reference-spellings.ts";
+import type { NovaPoolSpec } from "./schema.ts";
 
 const SERVER_TIMEOUT_MS = 60_000;
 
@@ -54,6 +59,12 @@ export class NovaSession extends OpenStackSession implements DriverSession {
 
   resolveTemplate(request: TemplateRequest): Promise<ResolvedTemplate> {
     return resolveInCatalog(this, request, buildNovaTemplate, () => this.cloud());
+  }
+
+  async referenceSpellings(spec: NovaPoolSpec, earlier: Template): Promise<NovaPoolSpec[]> {
+    if (!spec.nova || novaTemplateHash(spec.nova) === templateFieldsOf(earlier).machine) return [spec];
+    const spellings = await referenceSpellings((await this.cloud()).clients, spec.nova, recordedSettingsOf(earlier));
+    return spellings.map((nova) => ({ ...spec, nova }));
   }
 
   async observe(cluster: Cluster, { nodes, pools: given }: ObserveRequest): Promise<CloudView> {

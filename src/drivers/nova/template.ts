@@ -1,10 +1,11 @@
 import { createHash } from "node:crypto";
 import type { Template } from "../../engine/journal.ts";
 import type { Flavor } from "../../engine/model/cloud.ts";
-import { EMPTY_TEMPLATE_FIELDS, openStackTemplate } from "../openstack/template.ts";
+import { EMPTY_TEMPLATE_FIELDS, openStackTemplate, templateFieldsOf } from "../openstack/template.ts";
 import { describePair } from "./port-plans.ts";
 import type { NovaPoolSpec, NovaSpec } from "./schema.ts";
-import { settingsToRecord } from "./recorded-settings.ts";
+import { recordedSettingsOf, settingsToRecord } from "./recorded-settings.ts";
+import { unicodeSpellings } from "../unicode-spellings.ts";
 
 /** A port with no settings counts as no entry. */
 function hashedPorts({ ports }: NovaSpec): string[] {
@@ -42,3 +43,16 @@ export const buildNovaTemplate = (spec: NovaPoolSpec, imageId: string, flavor: F
     ...EMPTY_TEMPLATE_FIELDS,
     ...(spec.nova && { machine: novaTemplateHash(spec.nova), nova: settingsToRecord(spec.nova) }),
   });
+
+/**
+ * The template has no digest of the user data alone. It is the same if, together with the recorded settings, it gives
+ * the recorded hash. `nova.secrets` is part of no hash, so nothing tells whether that has changed.
+ */
+export function changedNovaSecrets({ nova }: NovaPoolSpec, template: Template): string[] {
+  const recorded = recordedSettingsOf(template);
+  if (!nova || !recorded) return [];
+  const isSame = unicodeSpellings(nova.userData, template).some(
+    (userData) => novaTemplateHash({ ...recorded, userData }) === templateFieldsOf(template).machine,
+  );
+  return isSame ? [] : ["nova.userData"];
+}

@@ -9,6 +9,7 @@ import type { Template } from "../../engine/journal.ts";
 import type { Group } from "../../engine/model/cloud.ts";
 import type { FieldError } from "../../lib/errors.ts";
 import { isBuilt } from "./quota.ts";
+import { imageNameOf } from "../../engine/model/template-image.ts";
 
 export interface RootDisk {
   /** The boot volume's size in GiB. It is undefined if servers boot from the flavor's own disk. */
@@ -24,13 +25,14 @@ const unavailable = (path: string, message: string): FieldError[] => [
 ];
 
 function diskErrors(
-  { image, flavor }: Template,
+  template: Template,
   { minDiskGiB, sizeGiB }: ImageRequirements,
   { volumeGiB, volumeKey }: RootDisk,
   flavorGiB: number,
 ): FieldError[] {
+  const { flavor } = template;
   const neededGiB = Math.max(minDiskGiB, sizeGiB);
-  const need = `image "${image}" needs a disk of ${neededGiB} GiB`;
+  const need = `image "${imageNameOf(template)}" needs a disk of ${neededGiB} GiB`;
   if (volumeGiB === undefined) {
     // A flavor with no disk gives a server one of the image's own size.
     if (flavorGiB === 0 || flavorGiB >= neededGiB) return [];
@@ -68,7 +70,7 @@ export async function imageFitErrors(
   if (!needs || !flavor) return [];
   const errors = diskErrors(template, needs, disk, flavor.diskGiB ?? 0);
   if (flavor.ramMiB < needs.minRamMiB) {
-    const need = `image "${template.image}" needs ${needs.minRamMiB} MiB of RAM`;
+    const need = `image "${imageNameOf(template)}" needs ${needs.minRamMiB} MiB of RAM`;
     errors.push(
       ...unavailable("flavor", `${need}, and flavor ${flavor.name} has ${flavor.ramMiB}. Choose a larger one.`),
     );

@@ -9,7 +9,7 @@ import { allOrFieldErrors, catchFieldErrors } from "../../lib/field-errors.ts";
 import type { DriverPlugin, ResolvedTemplate, TemplateRequest } from "../plugin.ts";
 import { flavorInUse, imageInUse, type RetiredClients } from "./retired.ts";
 import { changedKeys, rehashed, templateFieldsOf } from "./template.ts";
-import { type ImageDetails, withImageDetails } from "../../engine/model/template-image.ts";
+import { describeImage, type ImageDetails, withImageDetails } from "../../engine/model/template-image.ts";
 
 type TemplateBuilder = DriverPlugin["buildTemplate"];
 
@@ -18,7 +18,9 @@ type AdoptingSpec = BasePoolSpec & { readonly nova?: { readonly adopt?: unknown 
 const adoptsServers = ({ adopt, nova }: AdoptingSpec): boolean => (adopt ?? nova?.adopt) !== undefined;
 
 const pinnedImageId = ({ spec, imageId, journal }: TemplateRequest): string | undefined =>
-  [journal?.operation?.target, journal?.settled].find((template) => template?.image === spec.image)?.imageId ?? imageId;
+  [journal?.operation?.target, journal?.settled].find(
+    (template) => template?.image.normalize() === spec.image.normalize(),
+  )?.imageId ?? imageId;
 
 const detailsOf = ({ name, checksums }: Image): ImageDetails => ({ imageName: name, imageChecksums: checksums });
 
@@ -58,7 +60,7 @@ function resolveFromApplied(
 ): Template | undefined {
   if (!applied || spec.size > applied.size) return undefined;
   const { flavor, hash } = applied;
-  if (spec.flavor !== flavor.name && spec.flavor !== flavor.id) return undefined;
+  if (spec.flavor?.normalize() !== flavor.name.normalize() && spec.flavor !== flavor.id) return undefined;
   const template = buildTemplate(spec, imageId, flavor);
   // Another pool's partial config has size 0, and too few of its settings for the hash.
   const isPartialConfig =
@@ -95,7 +97,9 @@ async function cannotBootReason(catalog: Catalog, template: Template): Promise<s
   const { fieldErrors } = await catchFieldErrors(
     allOrFieldErrors([catalog.image(imageId), catalog.flavor(flavorReference)]),
   );
-  const retired = fieldErrors.map(({ path }) => (path === "flavor" ? `flavor ${flavor.name}` : `image ${imageId}`));
+  const retired = fieldErrors.map(({ path }) =>
+    path === "flavor" ? `flavor ${flavor.name}` : `image ${describeImage(template)}`,
+  );
   return retired.length > 0 ? `the cloud no longer boots ${retired.join(" or ")}` : undefined;
 }
 

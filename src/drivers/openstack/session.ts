@@ -38,6 +38,10 @@ export abstract class OpenStackSession implements Catalog {
     return this.#images.get(reference, async () => (await this.cloud()).catalog.image(reference));
   }
 
+  async newerImage({ image, imageId }: Template): Promise<Image | undefined> {
+    return (await this.cloud()).clients.glance.newerNamed(image, imageId);
+  }
+
   flavor(reference: string): Promise<Flavor> {
     return this.#flavors.get(reference, async () => (await this.cloud()).catalog.flavor(reference));
   }

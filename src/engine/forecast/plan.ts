@@ -18,7 +18,7 @@ const verdict = z
 
 const generation = z.object({
   imageId: z.string(),
-  imageName: z.string().nullable().describe("Null if the cloud no longer has the image."),
+  imageName: z.string().nullable().describe("Null if the cloud no longer has the image, and no name was recorded."),
   flavor: z.string(),
   size: count,
   group: z.string().nullable().describe("The node group, once it is known."),
@@ -31,6 +31,16 @@ const span = z.object({
   phase: z.enum(["booting", "canary", "draining", "soaking", "removing", "waves"]),
   startSeconds: seconds,
   endSeconds: seconds,
+});
+
+const change = z.object({
+  key: z.string().describe("The path below the pool, such as nodeLabels.tier."),
+  from: z.string().nullable().describe("Null if it was not set, is a secret, or was not recorded."),
+  to: z.string().nullable().describe("Null if it is not set, or if the old value is a secret or was not recorded."),
+  secret: z.boolean(),
+  effect: z
+    .enum(["replace", "updateInPlace", "resize", "updateNodes", "none"])
+    .describe("updateNodes changes the labels or taints of the Nodes, and no server."),
 });
 
 const pool = z.object({
@@ -54,6 +64,36 @@ const pool = z.object({
     .describe("update changes no server. resume and rollBack carry on from a rollout that is under way."),
   from: generation.nullable(),
   to: generation.nullable(),
+  changes: z.array(change).default([]).describe("The keys that differ from those last applied. A new pool has none."),
+  kubernetes: z
+    .object({
+      apiServer: z.string(),
+      from: texts.describe("The kubelet versions of the pool's nodes, the oldest first."),
+      to: z.string().nullable().describe("Null if neither the image nor the config declares it."),
+      downgrade: z.boolean(),
+    })
+    .nullable()
+    .default(null),
+  scheduling: z
+    .object({
+      keptOff: texts.describe("Workloads that may be scheduled on the pool now, and not afterwards."),
+      leftWithNoNode: texts.describe("Those of keptOff that no other node accepts either."),
+      allowed: texts.describe("Workloads that may be scheduled on the pool afterwards, and not now."),
+    })
+    .nullable()
+    .default(null)
+    .describe("Null unless the pool has nodes, and its labels or taints change."),
+  etcd: z
+    .array(
+      z.object({
+        name: z.string(),
+        leader: z.boolean(),
+        problem: z.string().nullable().describe("Null for a healthy member that has a vote."),
+      }),
+    )
+    .nullable()
+    .default(null)
+    .describe("The members of a control plane's etcd. Null if there is none, or it could not be read."),
   estimatedSeconds: seconds.nullable().describe("When this pool ends, on the clock of the whole plan."),
   timeline: z.array(span),
   waves: z.array(z.object({ servers: count, startSeconds: seconds })).describe("The requests for new servers."),
@@ -142,6 +182,7 @@ export const planSchema = z
 export type ClusterPlan = z.output<typeof planSchema>;
 export type PoolPlan = z.output<typeof pool>;
 export type PlanBlocker = PoolPlan["blockers"][number];
+export type PlanChange = z.output<typeof change>;
 export type PlanWarning = PoolPlan["warningDetails"][number];
 export type PlanVerdict = ClusterPlan["verdict"];
 export type PlanSpan = z.output<typeof span>;
@@ -168,6 +209,10 @@ export const emptyPoolPlan = (name: string): PoolPlan => ({
   action: "unknown",
   from: null,
   to: null,
+  changes: [],
+  kubernetes: null,
+  scheduling: null,
+  etcd: null,
   estimatedSeconds: null,
   timeline: [],
   waves: [],

@@ -1,5 +1,5 @@
 /** Describes what a goal does to its pool and its pods, as far as that is known without a simulation. */
-import { templateOf, isForcedDelete, isRetainingDelete } from "../goal.ts";
+import { type ApplyGoal, templateOf, isForcedDelete, isRetainingDelete } from "../goal.ts";
 import { leavesNoneReady } from "../decide/drain/budgets.ts";
 import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { podsSharingVolumes } from "../decide/drain/shared-volumes.ts";
@@ -21,6 +21,10 @@ import { lostNodeMetadata } from "./node-templates.ts";
 import { blockerOf, emptyPoolPlan, type PlanGeneration, type PoolPlan, warningFields } from "./plan.ts";
 import { groupsFor, journalFor, poolNameOf, type ForecastSnapshot } from "./snapshot.ts";
 import type { GoalSpec } from "../model/goal-spec.ts";
+import { describeUnhealthyMember, isHealthyVoter } from "../model/etcd-quorum.ts";
+import { imageNameOf } from "../model/template-image.ts";
+import { schedulingChangeOf } from "./scheduling-change.ts";
+import { kubernetesVersionsOf } from "./versions.ts";
 
 export interface PoolChange extends PoolPreflight {
   readonly action: PoolPlan["action"];
@@ -42,14 +46,20 @@ function actionOf(snapshot: ForecastSnapshot, { goal, journal }: PoolPreflight):
   if (!before) return spec.adopt === undefined ? "create" : "adopt";
   if (before.operation && isSameTemplate(before.operation.target, template)) return "resume";
   if (due) return "updateInPlace";
-  if (replacing) return "replace";
-  return before.settled ? actionBetween(before.settled, template, before.pool === spec.name) : "create";
+  const action = before.settled ? actionBetween(before.settled, template, keepsSpelling(snapshot, goal)) : "create";
+  return replacing && action !== "updateInPlace" ? "replace" : action;
 }
 
-function actionBetween(applied: Template, template: Template, hasSameName: boolean): PoolPlan["action"] {
+/** Returns false if the pool is renamed, or its config names the same generation in another way. */
+function keepsSpelling({ journals }: ForecastSnapshot, { spec, equivalentHash }: ApplyGoal): boolean {
+  const settled = journals.get(spec.name)?.settled;
+  return settled !== undefined && settled.hash !== equivalentHash;
+}
+
+function actionBetween(applied: Template, template: Template, isSpelledAlike: boolean): PoolPlan["action"] {
   if (applied.hash !== template.hash) return template.inPlace ? "updateInPlace" : "replace";
   if (!template.range && applied.size !== template.size) return "resize";
-  return isSameTemplate(applied, template) && hasSameName ? "repair" : "update";
+  return isSameTemplate(applied, template) && isSpelledAlike ? "repair" : "update";
 }
 
 /** A refused goal has no operation, so its target is assumed to be a group that it could reuse. */
@@ -182,8 +192,9 @@ function quotaOf(snapshot: ForecastSnapshot, change: PoolChange): PoolPlan["quot
 
 export function generationOf(template: (Template & { group?: string | undefined }) | undefined): PlanGeneration | null {
   if (!template) return null;
-  const { image, imageId, flavor, size, group = null } = template;
-  return { imageId, imageName: image === imageId ? null : image, flavor: flavor.name, size, group };
+  const { imageId, flavor, size, group = null } = template;
+  const name = imageNameOf(template);
+  return { imageId, imageName: name === imageId ? null : name, flavor: flavor.name, size, group };
 }
 
 function fromAndToOf(snapshot: ForecastSnapshot, { goal, journal, action }: PoolChange): Pick<PoolPlan, "from" | "to"> {
@@ -200,6 +211,41 @@ const failuresOf = ({ journals }: ForecastSnapshot, imageId: string | undefined)
     failures.filter((failure) => failure.imageId === imageId).map(({ at, cause }) => ({ pool, at, cause })),
   );
 
+function effectsOnNodes(
+  snapshot: ForecastSnapshot,
+  cluster: ClusterView,
+  { goal, journal }: PoolChange,
+): Partial<Pick<PoolPlan, "kubernetes" | "scheduling">> {
+  if (goal.kind !== "apply") return {};
+  const before = journalFor(snapshot, goal);
+  const {
+    inherited = snapshot.cloud.defaults.settings,
+    settled,
+    operation,
+  } = journal ?? { ...before, operation: undefined };
+  const groups = journal?.generations.flatMap(({ group }) => snapshot.cloud.groups.get(group) ?? []);
+  const nodes = (groups ?? groupsFor(snapshot, goal))
+    .flatMap(({ members }) => members)
+    .flatMap(({ id }) => cluster.nodeOfServer(id) ?? []);
+  const applied = before?.settled ?? { nodeLabels: {}, taints: [] };
+  return {
+    kubernetes: kubernetesVersionsOf(goal, { inherited, settled, operation }, nodes, snapshot.apiVersion),
+    scheduling: schedulingChangeOf(cluster, nodes, applied, operation?.target ?? goal.template),
+  };
+}
+
+function etcdOf({ etcd }: ForecastSnapshot, pool: string): PoolPlan["etcd"] {
+  const reading = etcd?.get(pool);
+  if (!reading || "error" in reading) return null;
+  return reading.members
+    .map((member) => ({
+      name: member.name || member.id,
+      leader: member.leader,
+      problem: isHealthyVoter(member) ? null : describeUnhealthyMember(member),
+    }))
+    .sort((a, b) => a.name.localeCompare(b.name));
+}
+
 /** Builds a pool's plan, except for its times. */
 export function describeChange(snapshot: ForecastSnapshot, cluster: ClusterView, change: PoolChange): PoolPlan {
   const { goal, action, fieldErrors, leaving, serversToCreate } = change;
@@ -210,6 +256,8 @@ export function describeChange(snapshot: ForecastSnapshot, cluster: ClusterView,
     verdict: fieldErrors.length > 0 ? "blocked" : "ready",
     action,
     ...fromAndToOf(snapshot, change),
+    ...effectsOnNodes(snapshot, cluster, change),
+    etcd: etcdOf(snapshot, poolNameOf(change)),
     quota: quotaOf(snapshot, change),
     podsToMove: workloads.reduce((sum, { pods }) => sum + pods, 0),
     workloads,

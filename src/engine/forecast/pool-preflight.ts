@@ -21,14 +21,15 @@ export interface PoolPreflight extends ForecastRequest {
 const NOOP_OBSERVER = { progress: () => undefined, notice: () => undefined };
 
 /**
- * A plan does not read etcd. A member can outlive its kubelet, so it is assumed unhealthy only if its server is not
- * running.
+ * A member can outlive its kubelet, so without a reading it is assumed unhealthy only if its server is not running.
  */
-function assumedEtcd(
+function etcdReadings(
   snapshot: ForecastSnapshot,
   cluster: ClusterView,
   { goal }: ForecastRequest,
 ): Map<string, EtcdReading> {
+  const reading = snapshot.etcd?.get(goal.spec.name);
+  if (reading) return new Map([[goal.spec.name, reading]]);
   const members = groupsFor(snapshot, goal)
     .flatMap((group) => group.members)
     .flatMap(({ id, status }) => {
@@ -63,7 +64,7 @@ export function preflightPools(
     const rollout = new ActiveRollout(goal, NOOP_OBSERVER, now);
     const [plan] = decide({
       ...sharedInput,
-      etcd: assumedEtcd(snapshot, cluster, request),
+      etcd: etcdReadings(snapshot, cluster, request),
       commands: new Map(),
       rollouts: [...accepted, rollout],
     }).plans;

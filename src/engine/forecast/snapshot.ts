@@ -6,9 +6,12 @@ import type { Group } from "../model/cloud.ts";
 import { effectiveJournalFor } from "../model/effective-journal.ts";
 import type { SimulationInput } from "../loop/background-simulations.ts";
 import type { ControllerState } from "../ports.ts";
+import type { EtcdReading } from "../model/etcd.ts";
 
 export interface ForecastSnapshot extends SimulationInput {
   readonly controllers?: readonly ControllerState[] | undefined;
+  /** By pool, what a control plane's etcd answered. Where there is no reading, its health is assumed. */
+  readonly etcd?: ReadonlyMap<string, EtcdReading> | undefined;
 }
 
 export interface ForecastRequest {
@@ -36,7 +39,7 @@ export function journalFor(
 }
 
 /** The groups that a pool owns, or is about to adopt. */
-export function groupsFor(snapshot: ForecastSnapshot, goal: Goal): Group[] {
+export function groupsFor(snapshot: Pick<ForecastSnapshot, "journals" | "cloud">, goal: Goal): Group[] {
   const { adopt } = goal.spec;
   const names =
     journalFor(snapshot, goal)?.generations.map(({ group }) => group) ?? (adopt === undefined ? [] : [adopt]);

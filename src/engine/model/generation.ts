@@ -28,7 +28,7 @@ const comparedFields = (template: Template | undefined): unknown =>
     template.hash,
     template.range ?? template.size,
     { ...template.nodeLabels },
-    template.taints,
+    template.taints.map(({ key, value = "", effect }) => `${key}=${value}:${effect}`).sort(),
     template.inPlace?.method,
     template.controlPlane,
   ];

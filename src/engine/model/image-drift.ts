@@ -6,6 +6,7 @@ import type { Journal, Template } from "../journal.ts";
 import type { CloudView, Group } from "./cloud.ts";
 import type { DriverRules } from "./driver-rules.ts";
 import { MIXED_GENERATION_HASH } from "./in-place.ts";
+import { describeImage } from "./template-image.ts";
 
 const bootedImagesOf = ({ members }: Pick<Group, "members">): string[] =>
   members.flatMap(({ status, imageId }) => (status === "deleting" ? [] : (imageId ?? [])));
@@ -28,21 +29,21 @@ function watchedGroupOf({ settled }: Journal, cloud: CloudView, rules: DriverRul
 /** Says how the pool's servers differ from the image that was last applied, and what to do about it. */
 export function describeImageDrift(journal: Journal, cloud: CloudView, rules: DriverRules): string | undefined {
   const group = watchedGroupOf(journal, cloud, rules);
-  const applied = journal.settled?.imageId;
-  if (!group || applied === undefined) return undefined;
+  if (!group || !journal.settled) return undefined;
+  const [applied, appliedText] = [journal.settled.imageId, describeImage(journal.settled)];
   const booted = bootedImagesOf(group);
   const others = booted.filter((imageId) => imageId !== applied);
   const [other] = others;
   const running = runningImageOf(group);
   if (running !== undefined && running !== applied) {
     return (
-      `Node group ${group.name} now has image ${running}, not ${applied}, as after an upgrade of the cluster. ` +
+      `Node group ${group.name} now has image ${running}, not ${appliedText}, as after an upgrade of the cluster. ` +
       `Set image to ${running}, which replaces no node.`
     );
   }
   if (other === undefined) return undefined;
   return (
-    `${others.length} of the ${booted.length} servers of node group ${group.name} run another image than ${applied}, ` +
+    `${others.length} of the ${booted.length} servers of node group ${group.name} run another image than ${appliedText}, ` +
     `such as ${other}. If the cluster is being upgraded, let that finish. Then set image to the one that you want.`
   );
 }

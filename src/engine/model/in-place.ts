@@ -1,6 +1,7 @@
 import type { Template } from "../journal.ts";
 import type { Member } from "./cloud.ts";
 import type { Node } from "./cluster.ts";
+import { describeImage } from "./template-image.ts";
 
 /** The hash of a group whose servers no longer run what it boots. No later generation reuses it. */
 export const MIXED_GENERATION_HASH = "mixed";
@@ -20,19 +21,16 @@ export function containsVersion(reported: string, version: string): boolean {
 }
 
 /** What the server runs instead of what an in-place pool asks for. Undefined if they agree, or nothing tells. */
-export function outdatedReason(
-  { inPlace, imageId }: Template,
-  member: Member,
-  node: Node | undefined,
-): string | undefined {
+export function outdatedReason(template: Template, member: Member, node: Node | undefined): string | undefined {
+  const { inPlace, imageId } = template;
   if (inPlace?.method === "rebuild") {
     return member.imageId === undefined || member.imageId === imageId
       ? undefined
-      : `it runs image ${member.imageId}, not ${imageId}`;
+      : `it runs image ${member.imageId}, not ${describeImage(template)}`;
   }
   if (inPlace?.version === undefined || !node) return undefined;
   const reported = node[inPlace.versionFrom] ?? "";
-  return containsVersion(reported, inPlace.version)
+  return containsVersion(reported.normalize(), inPlace.version.normalize())
     ? undefined
     : `its ${inPlace.versionFrom} is "${reported}", not ${inPlace.version}`;
 }

@@ -6,6 +6,7 @@ import { ganttChart } from "./mermaid.ts";
 import {
   ACTION_LABELS,
   blockersOf,
+  changesOf,
   factsOf,
   gapsOf,
   headline,
@@ -69,6 +70,7 @@ class PlanComment {
         pools.map(summaryOf),
         Infinity,
       ),
+      ...this.#section("What changes", each(changesOf)),
       ...this.#section(
         "Look out for",
         each((pool) => risksOf(pool).map(([label, text]) => `${label}: ${text}`)),

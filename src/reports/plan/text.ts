@@ -4,6 +4,7 @@ import { oneLine } from "../escape.ts";
 import {
   ACTION_LABELS,
   blockersOf,
+  changesOf,
   factsOf,
   gapsOf,
   headline,
@@ -32,6 +33,7 @@ export function poolText(pool: PoolPlan): string {
       ? `Pool ${name} is BLOCKED: ${ACTION_LABELS[action]}`
       : `Pool ${name}: ${ACTION_LABELS[action]}${end}`,
     ...blockersOf(pool).map((text) => row("BLOCKER", text)),
+    ...changesOf(pool).map((text) => row("Change", text)),
     ...[...factsOf(pool), ...risksOf(pool)].map(([label, text]) => row(label, text)),
     ...warnings,
   ]);

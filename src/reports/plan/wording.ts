@@ -1,8 +1,9 @@
 /** Words the sentences of a plan as plain text. Each format escapes them. */
 import { pluralize, formatList, formatSeconds } from "../../lib/text.ts";
 import { formatFieldError } from "../../lib/errors.ts";
-import type { PlanGeneration, ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
+import type { PlanChange, PlanGeneration, ClusterPlan, PoolPlan } from "../../engine/forecast/plan.ts";
 import { renderProblem, withReason } from "../problem.ts";
+import { formatImage } from "../../engine/model/template-image.ts";
 
 const MAX_NAMED = 8;
 
@@ -41,8 +42,7 @@ export function headline({ verdict, pools, estimatedSeconds, notCounted, cluster
   return `${pluralize(poolsWithVerdict("ready").length, "pool")} of cluster ${cluster} will change${length}${caveat}.`;
 }
 
-const imageOf = ({ imageId, imageName }: PlanGeneration): string =>
-  imageName === null || imageName === imageId ? imageId : `${imageName} (${imageId.slice(0, 8)})`;
+const imageOf = ({ imageId, imageName }: PlanGeneration): string => formatImage(imageId, imageName);
 
 function formatChange({ from, to }: PoolPlan, format: (generation: PlanGeneration) => string): string {
   return [...new Set([from, to].flatMap((generation) => (generation ? format(generation) : [])))].join(" → ");
@@ -75,6 +75,44 @@ function slowestWorkloadOf({ pace }: PoolPlan): string {
   return `${pace.workload}: ${formatSeconds(pace.seconds)} for ${pluralize(pace.pods, "pod")}, ${budget}`;
 }
 
+const EFFECTS: Record<PlanChange["effect"], string> = {
+  replace: "replaces every node",
+  updateInPlace: "updates every node in place",
+  resize: "resizes the pool",
+  updateNodes: "applies to the nodes, and replaces none",
+  none: "replaces no node",
+};
+
+function valuesOf({ from, to, secret }: PlanChange): string {
+  if (from === null && to === null) return secret ? "changed" : "changed from values that were not recorded";
+  return [from, to].map((value) => (value === "" ? '""' : (value ?? "not set"))).join(" → ");
+}
+
+export const changesOf = ({ changes }: PoolPlan): string[] =>
+  changes.map((change) => `${change.key}: ${valuesOf(change)}, which ${EFFECTS[change.effect]}`);
+
+function versionsOf({ kubernetes }: PoolPlan): string {
+  if (!kubernetes) return "";
+  const { from, to, apiServer } = kubernetes;
+  const steps = new Set([formatNames(from), to ?? "not declared"].filter(Boolean));
+  return `${[...steps].join(" → ")} (API server ${apiServer})`;
+}
+
+function etcdOf({ etcd }: PoolPlan): string {
+  if (!etcd) return "";
+  const problems = etcd.flatMap(({ problem }) => problem ?? []);
+  const leaders = etcd.filter(({ leader }) => leader).map(({ name }) => `${name} leads`);
+  const health = `${etcd.length - problems.length} of ${pluralize(etcd.length, "member")} healthy`;
+  return [health, ...leaders, ...problems].join(", ");
+}
+
+function schedulingOf({ scheduling }: PoolPlan): string {
+  if (!scheduling) return "";
+  const { keptOff, allowed } = scheduling;
+  if (allowed.length > 0) return `newly open to ${formatNames(allowed)}`;
+  return keptOff.length === 0 ? "no workload gains or loses these nodes" : "";
+}
+
 type Fact = readonly [label: string, text: string];
 
 const nonEmpty = (facts: readonly Fact[]): Fact[] => facts.filter(([, text]) => text !== "");
@@ -83,6 +121,9 @@ export function factsOf(pool: PoolPlan): Fact[] {
   const { podsToMove, workloads, timeline, action } = pool;
   return nonEmpty([
     ["Image", imageChange(pool)],
+    ["Kubernetes", versionsOf(pool)],
+    ["etcd", etcdOf(pool)],
+    ["Scheduling", schedulingOf(pool)],
     ["Servers", formatChange(pool, ({ size, flavor }) => (flavor ? `${size} × ${flavor}` : String(size)))],
     ["Waves", wavesOf(pool)],
     ["Quota needed", quotaOf(pool)],
@@ -104,13 +145,16 @@ const warningText = ({ warningDetails }: PoolPlan, text: string): string =>
 
 /** Lists the risks that a reviewer must not miss. */
 export function risksOf(pool: PoolPlan): Fact[] {
-  const { workloads, lostLabels, lostTaints, imageFailures, mayFail } = pool;
+  const { workloads, lostLabels, lostTaints, imageFailures, mayFail, kubernetes, scheduling } = pool;
   const ids = (has: "down" | "losesEmptyDir"): string =>
     formatNames(workloads.filter((each) => each[has]).map(({ id }) => id));
   const failure = imageFailures.toSorted((a, b) => a.at.localeCompare(b.at)).at(-1);
   return nonEmpty([
     ...mayFail.map((text): Fact => ["Warning", warningText(pool, text)]),
     ["Image failed before", failure ? `in pool ${failure.pool} at ${failure.at}: ${failure.cause}` : ""],
+    ["Downgrade", kubernetes?.downgrade ? `Kubernetes ${versionsOf(pool)}` : ""],
+    ["Kept off the pool", formatNames(scheduling?.keptOff ?? [])],
+    ["Left with no node", formatNames(scheduling?.leftWithNoNode ?? [])],
     ["Down while moving", ids("down")],
     ["Lose emptyDir data", ids("losesEmptyDir")],
     ["Labels lost", formatNames(lostLabels.map(({ label, nodes }) => `${label} (${pluralize(nodes, "node")})`))],

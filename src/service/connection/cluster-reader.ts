@@ -1,5 +1,5 @@
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
-import type { Cluster, DriverPool, DriverSession, Login, PreparedPool } from "../../drivers/plugin.ts";
+import type { Cluster, DriverPool, DriverSession, Login, PoolChange, PreparedPool } from "../../drivers/plugin.ts";
 import { driverChangeError, type DriverRegistry } from "../../drivers/registry.ts";
 import type { Template } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
@@ -11,6 +11,8 @@ import type { ApplyRequest } from "../requests.ts";
 import type { Adapters, ConnectionConfig } from "./adapters.ts";
 import { Connections } from "./connections.ts";
 import { driverPoolOf, journaledPools, mergeViews, poolsOfDriver } from "./driver-pools.ts";
+import { withEquivalentTemplate } from "../../engine/model/effective-journal.ts";
+import { findRespelling } from "./respelling.ts";
 
 export interface NodesAndJournals {
   readonly nodes: readonly Node[];
@@ -97,25 +99,36 @@ export class ClusterReader {
   /** Runs the driver's own checks. Throws a ConfigError with every field error. */
   async preparePool(cluster: Cluster, { spec, template, previous, replace }: PoolChangeRequest): Promise<PreparedPool> {
     const { nodes } = await this.nodesAndJournals();
-    const pool = { ...(await this.poolOf(spec)), specs: previous ? [spec, previous] : [spec] };
+    const stored = await this.poolOf(spec);
     const selected = this.drivers.ofConfig(spec);
-    const recorded = pool.journal ? this.drivers.ofSettings(pool.journal.inherited) : selected;
+    const recorded = stored.journal ? this.drivers.ofSettings(stored.journal.inherited) : selected;
     if (recorded !== selected) throw new ConfigError([driverChangeError(recorded, selected)]);
+    const session = await this.session(stored.driver);
+    const { equivalentHash, respelled } = await findRespelling(selected, session, { spec, template }, stored.journal);
+    const journal = stored.journal && withEquivalentTemplate(stored.journal, { template, equivalentHash });
+    const pool = { ...stored, journal, specs: previous ? [spec, previous] : [spec] };
     const readView = (): Promise<CloudView> => this.cloudView(cluster, [pool]);
-    const { journal } = pool;
-    const mayNeedUpkeep = journal && (spec.maxNodeAge ?? spec.repairAfter) !== undefined;
-    const { toRepair = [], expired = [] } = mayNeedUpkeep
-      ? upkeepOf({ journal, cloud: await readView(), nodes, now: this.now() }, spec)
-      : {};
-    const replacing =
-      replace?.serverIds ?? [...toRepair, ...(spec.inPlace ? [] : expired)].map(({ member }) => member.id);
-    const updatesAll = expired.length > 0 || hasNewRevisionInPlace(template, journal?.settled);
-    const change = { pool, spec, template, nodes, replacing, updatesAll, readView };
-    return (await this.session(pool.driver)).preflight(cluster, change);
+    const change = await this.#withUpkeep({ pool, spec, template, nodes, readView });
+    const prepared = await session.preflight(cluster, { ...change, replacing: replace?.serverIds ?? change.replacing });
+    return { ...prepared, equivalentHash: equivalentHash ?? prepared.equivalentHash, respelled };
   }
 
   close(): Promise<void> {
     return this.#connections.close();
+  }
+
+  async #withUpkeep(change: Omit<PoolChange, "replacing" | "updatesAll">): Promise<PoolChange> {
+    const { pool, spec, template, nodes } = change;
+    const { journal } = pool;
+    const mayNeedUpkeep = journal && (spec.maxNodeAge ?? spec.repairAfter) !== undefined;
+    const { toRepair = [], expired = [] } = mayNeedUpkeep
+      ? upkeepOf({ journal, cloud: await change.readView(), nodes, now: this.now() }, spec)
+      : {};
+    return {
+      ...change,
+      replacing: [...toRepair, ...(spec.inPlace ? [] : expired)].map(({ member }) => member.id),
+      updatesAll: expired.length > 0 || hasNewRevisionInPlace(template, journal?.settled),
+    };
   }
 
   async #nodesIfReachable(): Promise<readonly Node[]> {

@@ -1,5 +1,5 @@
 /** Plans pools from one read of their cloud and cluster. It takes no lock and writes nothing. */
-import type { DriverPlugin, DriverPool } from "../../drivers/plugin.ts";
+import type { DriverPlugin } from "../../drivers/plugin.ts";
 import type { Image } from "../../engine/model/cloud.ts";
 import { type FieldError, type Problem, RolloutError } from "../../lib/errors.ts";
 import { forecast } from "../../engine/forecast/forecast.ts";
@@ -10,7 +10,6 @@ import {
   type ClusterPlan,
   type PlanParts,
   type PoolPlan,
-  warningFields,
 } from "../../engine/forecast/plan.ts";
 import { buildClusterIndex, preflight } from "../../engine/forecast/preflight.ts";
 import { journalFor, poolNameOf, type ForecastSnapshot, type ForecastRequest } from "../../engine/forecast/snapshot.ts";
@@ -23,10 +22,14 @@ import { catchFieldErrors } from "../../lib/field-errors.ts";
 import { adapters as realAdapters } from "../connection/real-adapters.ts";
 import { withImageNames } from "./image-names.ts";
 import { readControllers, readObjects } from "./cluster-objects.ts";
-import { classifyPools, type DesiredPool } from "./classify-pools.ts";
+import { classifyPools } from "./classify-pools.ts";
 import { resolveTemplate, withPreflightFindings } from "../resolve-template.ts";
 import { ClusterReader } from "../connection/cluster-reader.ts";
 import type { PlanRequest } from "./request.ts";
+import type { Node } from "../../engine/model/cluster.ts";
+import { asSentence } from "../../lib/text.ts";
+import { readEtcd } from "./etcd-readings.ts";
+import { type ExplainedPool, explainPool } from "./explain-pool.ts";
 
 export type { ClusterPlan } from "../../engine/forecast/plan.ts";
 
@@ -41,8 +44,8 @@ interface ClassifiedPools extends Pick<ForecastSnapshot, "cloud" | "journals"> {
   readonly tasks: readonly ForecastRequest[];
   readonly invalid: readonly PoolPlan[];
   readonly unchanged: readonly PoolPlan[];
-  /** By pool, the warnings of its driver's preflight. */
-  readonly warnings: ReadonlyMap<string, readonly Problem[]>;
+  readonly nodes: readonly Node[];
+  readonly desired: readonly ExplainedPool[];
 }
 
 /** The driver that finds the cluster for these pools: the first that a config selects, or else the default. */
@@ -59,32 +62,34 @@ async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader)
   const { nodes, journals: texts } = await reader.nodesAndJournals();
   const view = await reader.cloudView(cluster, await Promise.all(request.specs.map((spec) => reader.poolOf(spec))));
   const journals = parseJournals(texts);
-  const preparedPools: DriverPool[] = [];
-  const warnings = new Map<string, readonly Problem[]>();
-  const resolve = async (spec: PoolSpec): Promise<DesiredPool> => {
+  const resolve = async (spec: PoolSpec): Promise<ExplainedPool> => {
     const resolved = await resolveTemplate(reader, { spec }, view);
     const prepared = await reader.preparePool(cluster, { spec, template: resolved.template });
-    preparedPools.push(prepared.pool);
-    warnings.set(spec.name, prepared.warnings);
     return {
       spec,
+      prepared,
+      journal: journals.get(spec.name) ?? journals.get(spec.renamedFrom ?? spec.name),
       ...withPreflightFindings(resolved, prepared),
       driverRules: reader.drivers.rulesOf(reader.drivers.ofConfig(spec)),
     };
   };
-  const desired: DesiredPool[] = [];
+  const desired: ExplainedPool[] = [];
   const invalid: PoolPlan[] = [];
   for (const spec of request.specs) {
     const { value, fieldErrors } = await catchFieldErrors(resolve(spec));
     if (value) desired.push(value);
     else invalid.push(blocked(spec.name, fieldErrors));
   }
-  const cloud = await reader.cloudView(cluster, preparedPools);
+  const cloud = await reader.cloudView(
+    cluster,
+    desired.map(({ prepared }) => prepared.pool),
+  );
   return {
     cloud,
     journals,
     invalid,
-    warnings,
+    nodes,
+    desired,
     ...classifyPools(request, desired, { cloud, nodes, journals, now: reader.now() }),
   };
 }
@@ -100,14 +105,38 @@ async function readForecastInput(
   const journals = new Map([...classified.journals].map(([pool, journal]) => [pool, { ...journal, held: undefined }]));
   const connections = new Connections(adapters, request, signal);
   try {
-    const [controllers, contents] = await Promise.all([
+    const [controllers, etcd, contents] = await Promise.all([
       readControllers(connections),
+      readEtcd(adapters.etcd?.(request, connections.signal), classified, tasks),
       tasks.length > 0 ? readObjects(connections) : { apiVersion: "", objects: [] },
     ]);
-    return { now: adapters.clock.now(), cloud, journals, controllers, ...contents };
+    return { now: adapters.clock.now(), cloud, journals, controllers, etcd, ...contents };
   } finally {
     await connections.close();
   }
+}
+
+/** A run may have a way to etcd that a plan lacks, so a failed read leaves the plan partial, and blocks nothing. */
+async function forecastWithoutUnreadEtcd(
+  input: ForecastSnapshot,
+  tasks: readonly ForecastRequest[],
+): Promise<PlanParts> {
+  const etcd = new Map([...(input.etcd ?? [])].filter(([, reading]) => "members" in reading));
+  const parts = await forecast({ ...input, etcd }, tasks);
+  const gaps = new Map<string, Problem>();
+  for (const { name: pool, action } of parts.pools) {
+    const reading = input.etcd?.get(pool);
+    // A run that changes no server does not depend on etcd's health.
+    if (!reading || !("error" in reading) || action === "update" || action === "adopt") continue;
+    const message =
+      `The health of pool ${pool}'s etcd is assumed, as it could not be read: ${asSentence(reading.error)} ` +
+      "A run is refused unless it can read etcd and finds it healthy.";
+    gaps.set(pool, { reason: "EtcdUnreachable", message });
+  }
+  const pools = parts.pools.map((pool): PoolPlan =>
+    gaps.has(pool.name) && pool.verdict === "ready" ? { ...pool, verdict: "partial" } : pool,
+  );
+  return { ...parts, pools, gaps: [...(parts.gaps ?? []), ...gaps.values()] };
 }
 
 async function forecastPools(
@@ -118,12 +147,17 @@ async function forecastPools(
 ): Promise<PlanParts> {
   const classified = await readAndClassifyPools(request, reader);
   const forecastInput = await readForecastInput(adapters, request, classified, signal);
-  const parts = await forecast(forecastInput, classified.tasks);
-  const changing = parts.pools.map((pool) => ({
-    ...pool,
-    ...warningFields([...(classified.warnings.get(pool.name) ?? []), ...pool.warningDetails]),
-  }));
-  const pools = [...classified.invalid, ...changing, ...classified.unchanged];
+  const parts = await forecastWithoutUnreadEtcd(forecastInput, classified.tasks);
+  const named = await withImageNames(
+    (imageId) => findImage(reader, driverForAll(reader, request.specs), imageId),
+    [...classified.invalid, ...parts.pools, ...classified.unchanged],
+  );
+  const pools = await Promise.all(
+    named.map(async (plan) => {
+      const pool = classified.desired.find(({ spec }) => spec.name === plan.name);
+      return pool ? explainPool(reader, classified.cloud, pool, plan) : plan;
+    }),
+  );
   return { ...parts, pools, parked: parkedControllersOf(forecastInput.controllers ?? []) };
 }
 
@@ -149,28 +183,24 @@ export async function planPools(request: PlanRequest, adapters: Adapters = realA
     reason: "PlanIncomplete",
     message: `Pool ${name} has an input that is not known yet, so it is left out.`,
   }));
-  const buildPlan = async ({ pools, gaps = [], ...rest }: PlanParts): Promise<ClusterPlan> => {
+  const buildPlan = ({ pools, gaps = [], ...rest }: PlanParts): ClusterPlan => {
     const positionOf = ({ name }: PoolPlan): number =>
       specs.findIndex((spec) => spec.name === name) + 1 || specs.length + 1;
-    const named = await withImageNames(
-      (imageId) => findImage(reader, driverForAll(reader, specs), imageId),
-      pools.toSorted((a, b) => positionOf(a) - positionOf(b)),
-    );
     return assemblePlan(access.cluster, now(), {
       ...rest,
-      pools: [...named, ...unknown.map(emptyPoolPlan)],
+      pools: [...pools.toSorted((a, b) => positionOf(a) - positionOf(b)), ...unknown.map(emptyPoolPlan)],
       gaps: [...gaps, ...pending],
     });
   };
   try {
-    if (specs.length === 0 && unknown.length > 0) return await buildPlan({ pools: [] });
-    return await buildPlan(await forecastPools(adapters, request, reader, signal));
+    if (specs.length === 0 && unknown.length > 0) return buildPlan({ pools: [] });
+    return buildPlan(await forecastPools(adapters, request, reader, signal));
   } catch (error) {
     signal.throwIfAborted();
     if (!(error instanceof RolloutError)) throw error;
     const message = `The cluster or its cloud could not be read, so nothing was checked. ${error.message}`;
     const gaps = [{ reason: error.reason, message }];
-    return await buildPlan({ pools: await planFromCloudOnly(request, reader), gaps });
+    return buildPlan({ pools: await planFromCloudOnly(request, reader), gaps });
   } finally {
     await reader.close();
   }

@@ -25,6 +25,7 @@ import {
 import { nodesByServer } from "../../engine/model/server-node-match.ts";
 import { imageDriftOf, rulesOf, upkeepDriftOf } from "./drift.ts";
 import { RERUN_COMMANDS } from "../../reports/problem.ts";
+import { imageNameOf } from "../../engine/model/template-image.ts";
 
 export interface StatusInput extends RunRecords {
   readonly nodes: readonly Node[];
@@ -58,8 +59,10 @@ export interface PoolStatus {
   /** This describes what the pool runs or is rolling to. It is undefined while the pool is being deleted. */
   readonly generation: string | undefined;
   readonly imageId: string | undefined;
+  readonly imageName?: string | undefined;
   readonly size: number;
   readonly previousImageId: string | undefined;
+  readonly previousImageName?: string | undefined;
   /** Says that the servers no longer run `imageId`, and what to do. */
   readonly imageDrift?: string | undefined;
   /** Names the nodes that are down, and says what to do. */
@@ -111,6 +114,15 @@ const iso = (time: number | undefined): string | undefined =>
   time === undefined ? undefined : new Date(time).toISOString();
 const targetTemplateOf = ({ operation, settled }: Journal): Journal["settled"] =>
   operation ? operation.target : settled;
+
+const recordedImageName = (journals: readonly Journal[], id: string | undefined): string | undefined =>
+  journals
+    .flatMap(({ settled, operation, history = [] }) => [
+      ...[operation?.target, settled, operation?.rollback?.from],
+      ...history.flatMap(({ from, to }) => [from, to]),
+    ])
+    .flatMap((template) => (template && template.imageId === id ? imageNameOf(template) : []))
+    .find((name) => name !== id);
 
 function roleOf(journal: Journal, serverId: string, isOld: boolean): NodeStatus["role"] {
   const { operation } = journal;
@@ -231,6 +243,15 @@ const driftStatusOf = (
   nodesDown: cloud && upkeepDriftOf({ journal, cloud, nodes, now }).nodesDown,
 });
 
+function generationStatusOf(
+  journal: Journal,
+): Pick<PoolStatus, "generation" | "imageId" | "imageName" | "size" | "previousImageId" | "previousImageName"> {
+  const { group: generation, imageId, size = 0 } = targetTemplateOf(journal) ?? {};
+  const previousImageId = journal.operation?.previous?.imageId;
+  const [imageName, previousImageName] = [imageId, previousImageId].map((id) => recordedImageName([journal], id));
+  return { generation, imageId, imageName, size, previousImageId, previousImageName };
+}
+
 function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const { pool, operation, owner } = journal;
   const state = runStateOf(journal, input);
@@ -238,7 +259,6 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
   const nodes = nodesOf(journal, input)
     .map((node) => withPods(node, input))
     .sort((a, b) => a.name.localeCompare(b.name, "en", { numeric: true }));
-  const { group: generation, imageId, size = 0 } = targetTemplateOf(journal) ?? {};
   return {
     name: pool,
     owner: owner.scope,
@@ -247,10 +267,7 @@ function poolStatus(journal: Journal, input: StatusInput): PoolStatus {
     rollingBack: operation?.rollback !== undefined,
     operation: operation?.id,
     startedAt: iso(operation?.startedAt),
-    generation,
-    imageId,
-    size,
-    previousImageId: operation?.previous?.imageId,
+    ...generationStatusOf(journal),
     ...driftStatusOf(journal, input),
     progress: progressOf(journal, nodes, live),
     podsLeft: live?.podsLeft,
@@ -293,6 +310,7 @@ function oldImages({ journals, cloud }: StatusInput): OldImage[] {
   const ids = new Set([...left, ...present.filter((id) => !wanted.includes(id))].flatMap((id) => id || []));
   return [...ids].map((id) => ({
     id,
+    name: recordedImageName([...journals.values()], id),
     usedBy: groups.flatMap(({ name, imageId, members, controlPlane }) => {
       const servers = members.filter((member) => (member.imageId ?? imageId) === id).length;
       return servers > 0 || imageId === id ? { group: name, servers, controlPlane } : [];

@@ -13,7 +13,7 @@ import type { ConnectionConfig } from "../connection/adapters.ts";
 import { adapters } from "../connection/real-adapters.ts";
 import { connectWithoutLock, readRunRecords } from "../control/run-records.ts";
 import { isWrongClusterError } from "../errors.ts";
-import { type OldImage, type ClusterStatus, statusOf } from "./cluster-status.ts";
+import { type ClusterStatus, statusOf } from "./cluster-status.ts";
 import { type NodesAndJournals, ClusterReader } from "../connection/cluster-reader.ts";
 
 /** Counting takes a list of all pods, which is too much to ask of a larger cluster every few seconds. */
@@ -59,8 +59,19 @@ export class StatusReader {
     if (this.#parked?.length !== 0 || status.pools.some(({ state }) => state !== "settled")) {
       this.#parked = parkedControllersOf(await kubernetes.controllers.list());
     }
-    const oldImages = await Promise.all(status.oldImages.map((image) => this.#withImageName(image, driver)));
-    return { ...status, parked: this.#parked, gaps, oldImages };
+    const nameOf = async (id: string | undefined, recorded: string | undefined): Promise<string | undefined> =>
+      recorded ?? (id && cloud ? this.#imageName(id, driver) : undefined);
+    const oldImages = await Promise.all(
+      status.oldImages.map(async (image) => ({ ...image, name: await nameOf(image.id, image.name) })),
+    );
+    const pools = await Promise.all(
+      status.pools.map(async (pool) => ({
+        ...pool,
+        imageName: await nameOf(pool.imageId, pool.imageName),
+        previousImageName: await nameOf(pool.previousImageId, pool.previousImageName),
+      })),
+    );
+    return { ...status, pools, parked: this.#parked, gaps, oldImages };
   }
 
   async close(): Promise<void> {
@@ -81,9 +92,9 @@ export class StatusReader {
     }
   }
 
-  async #withImageName(image: OldImage, driver: string | undefined): Promise<OldImage> {
+  async #imageName(id: string, driver: string | undefined): Promise<string | undefined> {
     const session = await this.#reader.session(driver);
-    return { ...image, name: (await session.image(image.id).catch(() => undefined))?.name };
+    return (await session.image(id).catch(() => undefined))?.name;
   }
 }
 

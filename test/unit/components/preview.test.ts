@@ -22,13 +22,14 @@ const inputsOf = (name, rest = {}) => ({
   ...rest,
 });
 
-function rig({ upToDate = false, error = undefined, verdict = "ready" } = {}) {
+function rig({ upToDate = false, error = undefined, verdict = "ready", journal = undefined, warnings = [] } = {}) {
   const [requests, lines] = [[], []];
   const planner = async (request) => {
     requests.push(request);
     const changed = request.specs.map(({ name }) => ({
       ...emptyPoolPlan(name),
       verdict,
+      warnings,
       action: upToDate ? "none" : "replace",
     }));
     const removed = request.deployed.map((name) => ({ ...emptyPoolPlan(name), verdict, action: "remove" }));
@@ -39,7 +40,7 @@ function rig({ upToDate = false, error = undefined, verdict = "ready" } = {}) {
     lines.push(`${pool} ${kind} ${text.split("\n")[0]}`);
   });
   const inspectPool = async () =>
-    error ? Promise.reject(error) : { clusterId: "uuid", fieldErrors: [], drift: [], upToDate };
+    error ? Promise.reject(error) : { clusterId: "uuid", fieldErrors: [], drift: [], upToDate, journal };
   return { checker: new PoolChecker({ inspectPool }, environment, previews), requests, lines };
 }
 
@@ -62,6 +63,15 @@ describe("the plan in a preview", () => {
       const { checker, requests, lines } = rig(options);
       await checker.check({}, inputsOf("a", inputs));
       assert.deepEqual([requests, lines], [[], []]);
+    }
+  });
+
+  it("is made for an unchanged pool whose image is pinned by name, and shown only if it has news", async () => {
+    const journal = { settled: { image: "ubuntu", imageId: "id" } };
+    for (const warnings of [[], ["A newer image is named ubuntu."]]) {
+      const { checker, lines } = rig({ upToDate: true, verdict: "unchanged", journal, warnings });
+      await checker.check({}, inputsOf("a"));
+      assert.deepEqual(lines, warnings.length > 0 ? ["a info Pool a: no change"] : []);
     }
   });
 

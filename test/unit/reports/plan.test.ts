@@ -14,6 +14,10 @@ function planWith(text, { pools = 1, items = 1, verdict = "blocked" } = {}) {
     action: "replace",
     from: generation,
     to: { ...generation, imageName: `${text}2` },
+    changes: list.map((key) => ({ key, from: text, to: text, secret: false, effect: "replace" })),
+    kubernetes: { apiServer: text, from: [text], to: text, downgrade: true },
+    scheduling: { keptOff: list, leftWithNoNode: list, allowed: list },
+    etcd: [{ name: text, leader: true, problem: text }],
     estimatedSeconds: 90,
     timeline: [
       { phase: "booting", startSeconds: 0, endSeconds: 60 },

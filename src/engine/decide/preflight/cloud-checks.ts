@@ -3,41 +3,25 @@ import { traitsOf, asApplyGoal, templateOf } from "../../goal.ts";
 import type { FieldError } from "../../../lib/errors.ts";
 import type { GroupTemplate } from "../../journal.ts";
 import { cloudForPool, type CloudView } from "../../model/cloud.ts";
-import { pendingControlPlaneRollout } from "../control-plane/ordering.ts";
+import { describeImage } from "../../model/template-image.ts";
 import { keepsDisks } from "../../model/in-place.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { quotaErrors, type ServersNeeded } from "./quota-checks.ts";
 import { areAllMembersKnown } from "../scale-down/removal.ts";
 import { isIndividuallyRemovable, isUp } from "../pool-members.ts";
-import { isNewerMinorVersion } from "./version-skew.ts";
+import { checkVersionSkew } from "./version-checks.ts";
 import { pluralize, asSentence } from "../../../lib/text.ts";
 import { driverRulesOf } from "../../model/driver-rules.ts";
 
 const cloudFor = ({ snapshot, name }: PoolContext): CloudView => cloudForPool(snapshot.cloud, name);
 
-function imageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
-  const { snapshot, plan, journal, hasNewTemplate, spec } = pool;
-  const [cloud, { apiVersion }] = [cloudFor(pool), snapshot];
-  const errors: FieldError[] = [];
-  if (cloud.forcedImageId !== undefined && cloud.forcedImageId !== target.imageId && !target.inPlace) {
-    const message =
-      `is ${target.imageId}, but this driver takes its image from the cluster template, so new servers would ` +
-      `boot ${cloud.forcedImageId}. ${driverRulesOf(plan.state.goal).forcedImageRemedy}`;
-    errors.push({ path: "image", message, reason: "UnsupportedByDriver" });
-  }
-  const { goal } = plan.state;
-  const versions = [
-    { path: "image", version: asApplyGoal(goal)?.imageKubernetesVersion },
-    ...driverRulesOf(goal).kubeletVersions(target, journal.inherited),
-  ];
-  // A rollout of the control plane may upgrade the API server, so its present version is then no limit.
-  const followsApiServer = hasNewTemplate && !spec.controlPlane && !pendingControlPlaneRollout(pool);
-  for (const { path, version } of followsApiServer ? versions : []) {
-    if (version === undefined || !isNewerMinorVersion(version, apiVersion)) continue;
-    const message = `brings kubelet ${version}, which is newer than the API server's ${apiVersion}. Upgrade the control plane first.`;
-    errors.push({ path, message, reason: "KubeletVersionSkew" });
-  }
-  return errors;
+function forcedImageErrors(pool: PoolContext, target: GroupTemplate): FieldError[] {
+  const { forcedImageId } = cloudFor(pool);
+  if (forcedImageId === undefined || forcedImageId === target.imageId || target.inPlace) return [];
+  const message =
+    `is ${describeImage(target)}, but this driver takes its image from the cluster template, so new servers would ` +
+    `boot ${forcedImageId}. ${driverRulesOf(pool.plan.state.goal).forcedImageRemedy}`;
+  return [{ path: "image", message, reason: "UnsupportedByDriver" }];
 }
 
 /** Returns how many new servers must exist before the first old one can go. If none goes, that is all of them. */
@@ -141,7 +125,9 @@ export function checkCloud(pool: PoolContext, others: readonly PoolContext[], is
   if (defaults.blocker) return [defaults.blocker];
   const boots = target && bounds.unrequested > 0;
   return [
-    ...(boots ? [...checkTemplateBoots(pool, target), ...imageErrors(pool, target)] : []),
+    ...(boots
+      ? [...checkTemplateBoots(pool, target), ...forcedImageErrors(pool, target), ...checkVersionSkew(pool, target)]
+      : []),
     ...(boots && isFresh ? surgeErrors(pool, target, others) : []),
     ...undeletableGroupErrors(pool),
   ];

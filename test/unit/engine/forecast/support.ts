@@ -8,10 +8,10 @@ import { Runner } from "../../../../src/engine/runner.ts";
 import { flavorNamed, recorder, roll } from "../../../support/model/index.ts";
 import { onFakeOpenStack } from "../../../support/fake-openstack.ts";
 
-export function adaptersFor({ world }, { kubernetesError = undefined } = {}) {
+export function adaptersFor({ world }, { kubernetesError = undefined, etcd = undefined, versions = {} } = {}) {
   const image = async (id) => {
     if (id === "missing") throw new ConfigError([{ path: "image", message: "Glance has no such image." }]);
-    return { id, name: `name of ${id}` };
+    return { id, name: `name of ${id}`, kubernetesVersion: versions[id] };
   };
   const openStack = {
     catalog: { image, flavor: async (name) => flavorNamed(name) },
@@ -31,6 +31,7 @@ export function adaptersFor({ world }, { kubernetesError = undefined } = {}) {
   };
   return {
     clock: world.clock,
+    etcd: () => ({ read: async () => etcd ?? world.etcd.read() }),
     ...onFakeOpenStack(async () => openStack),
     kubernetes: async () => (kubernetesError ? Promise.reject(kubernetesError) : kubernetes),
   };
@@ -62,8 +63,8 @@ export async function rollWithDryRun(sim, goal, simulate = simulateRun) {
   return { ...(await sim.clock.run(outcome)), ...observer };
 }
 
-export async function planOf(sim, goals, { kubernetesError, ...rest } = {}) {
-  const plan = await planPools(requestOf(goals, rest), adaptersFor(sim, { kubernetesError }));
+export async function planOf(sim, goals, { kubernetesError, etcd, versions, ...rest } = {}) {
+  const plan = await planPools(requestOf(goals, rest), adaptersFor(sim, { kubernetesError, etcd, versions }));
   assert.deepEqual(planSchema.parse(JSON.parse(JSON.stringify(plan))), plan);
   return plan;
 }
