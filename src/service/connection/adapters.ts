@@ -1,4 +1,5 @@
 import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
+import type { ReportStore } from "../../clients/kubernetes/state/report-store.ts";
 import type { Client, ClientFactory, DriverSession } from "../../drivers/plugin.ts";
 import type { DriverRegistry } from "../../drivers/registry.ts";
 import type { Goal, ProgressObserver, Outcome } from "../../engine/goal.ts";
@@ -23,6 +24,7 @@ export interface ConnectionConfig extends ProcessEnvironment {
 export interface KubernetesPorts {
   readonly cluster: ClusterPort;
   readonly journal: JournalPort;
+  readonly reports?: ReportStore;
   readonly lock: LockPort;
   readonly api: KubeClient;
   /** The API server's URL. */
@@ -51,6 +53,8 @@ export interface LazyConnections {
 export interface Adapters {
   readonly clock: Clock;
   readonly drivers: DriverRegistry;
+  /** The history gives this name to whoever runs a rollout, in place of the user or the CI job. */
+  readonly runner?: string | undefined;
   openClient<T extends Client>(
     factory: ClientFactory<T>,
     connectionConfig: ConnectionConfig,
