@@ -86,6 +86,24 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
     .option("--json", "print JSON; with --watch, one line for each change")
     .action(async (options) => done(await (await import("./commands/status.ts")).status(options, context)));
 
+  command("history", "list past rollouts, or write the report of one")
+    .argument("[pools...]", "default: all")
+    .addOption(cluster())
+    .option("--id <id>", "only this rollout")
+    .addOption(new Option("--json", "print JSON").conflicts("report"))
+    .option("--report <file>", "write the HTML report of the newest rollout listed")
+    .action(async (pools, options) =>
+      done(await (await import("./commands/history.ts")).history(pools, options, context)),
+    );
+
+  command("rollback", "print the config of a pool's generation before, and roll nothing")
+    .argument("<pool>")
+    .addOption(cluster())
+    .option("--write", "also change those keys in the stack's file or the spec")
+    .action(async (pool, options) =>
+      done(await (await import("./commands/rollback.ts")).rollback(pool, options, context)),
+    );
+
   command("import", "print the config that adopts a cluster's node groups as they are")
     .addOption(cluster())
     .action(async (options) => done(await (await import("./commands/import.ts")).importGroups(options, context)));

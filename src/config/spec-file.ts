@@ -19,7 +19,7 @@ export interface ConfigValues {
 
 const STACK_FILE_KEYS = ["config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment"];
 
-function encryptedPaths(value: unknown, path: string): string[] {
+export function encryptedPaths(value: unknown, path: string): string[] {
   if (Array.isArray(value)) return value.flatMap((item, index) => encryptedPaths(item, `${path}[${index}]`));
   if (!isMapping(value)) return [];
   if (typeof value.secure === "string" && Object.keys(value).length === 1) return [path];

@@ -9,6 +9,7 @@
  * | status        | `openStatusSource` and `readOwners`                                     |
  * | import        | `findImportProposals`                                                   |
  * | replace       | `lastAppliedSpec` and `assertBootable`, then `applyPool` with `replace` |
+ * | history       | `readHistory`, `readTimelines` and `findRollbackConfig`                 |
  * | control       | `controlRollouts`                                                       |
  *
  * Most operations load their code on first use, so that a preview or a command pays only for what it calls.
@@ -20,6 +21,9 @@ import { adapters, identity } from "./connection/real-adapters.ts";
 import type { CommandResult } from "./control/command-results.ts";
 import type { ControlRequest } from "./control/send-command.ts";
 import type { GuardApi } from "./drain/requests.ts";
+import type { HistoryRequest, PastRollout } from "./history/history.ts";
+import type { RollbackConfig, RollbackRequest } from "./history/rollback.ts";
+import type { Timeline } from "../reports/timeline/timeline.ts";
 import type { ImportProposal } from "./import/import.ts";
 import type { BlockedPool, ClusterPlan } from "./plan/plan.ts";
 import { PoolService } from "./pool-service.ts";
@@ -44,6 +48,9 @@ export { DaemonSetReader, type DaemonSetWaits } from "./drain/daemonset-reader.t
 export { type GuardApi, guardNameOf, type GuardRequest } from "./drain/requests.ts";
 export { nodesOfTarget, readinessWaitOf, type Wait } from "./drain/target-nodes.ts";
 export { requireDone } from "./errors.ts";
+export type { GenerationSummary, HistoryRequest, PastRollout } from "./history/history.ts";
+export type { RollbackConfig } from "./history/rollback.ts";
+export { userAtHost } from "./runs/runner-name.ts";
 export type { ImportProposal } from "./import/import.ts";
 export type { BlockedPool, ClusterPlan } from "./plan/plan.ts";
 export type { PlanRequest } from "./plan/request.ts";
@@ -86,15 +93,17 @@ export const blockedPools = async (request: PlanRequest): Promise<BlockedPool[]>
 /**
  * Connects pools and guards that share one loop for each cluster, until `shutdown`. Requests that overlap also share
  * their reads, and so do those that follow one another within `lingerMs`. A pool with `agent` goes to its cluster's
- * agent. `watchdog` is for a process that may be killed when its user only meant to interrupt it.
+ * agent. `watchdog` is for a process that may be killed when its user only meant to interrupt it. `runner` names
+ * this process in the history.
  */
-export function connectPools({ lingerMs = 0, watchdog = false } = {}): PoolApi &
+export function connectPools({ lingerMs = 0, watchdog = false, runner = "" } = {}): PoolApi &
   LoginApi & { readonly guards: GuardApi } {
+  const named: Adapters = runner === "" ? adapters : { ...adapters, runner };
   const withWatchdog: Adapters = {
-    ...adapters,
+    ...named,
     watchdog: (connectionConfig) => startWatchdog(connectionConfig, identity),
   };
-  const direct = new PoolService(watchdog ? withWatchdog : adapters, lingerMs);
+  const direct = new PoolService(watchdog ? withWatchdog : named, lingerMs);
   const delegated = new AgentPools(adapters, direct);
   const poolsFor = ({ spec }: PoolRequest): PoolApi => (spec.agent ? delegated : direct);
   return {
@@ -130,6 +139,18 @@ export async function readOwners(
 
 export const findImportProposals = async (config: ConnectionConfig, signal: AbortSignal): Promise<ImportProposal[]> =>
   (await import("./import/import.ts")).findImportProposals(config, signal);
+
+/** Resolves to the rollouts that have ended, with the newest first. */
+export async function readHistory(request: HistoryRequest): Promise<PastRollout[]> {
+  const { pastRolloutsOf, readJournals } = await import("./history/history.ts");
+  return pastRolloutsOf(await readJournals(request));
+}
+
+export const readTimelines = async (request: HistoryRequest, rollout: PastRollout): Promise<Timeline[]> =>
+  (await import("./history/history.ts")).readTimelines(request, rollout);
+
+export const findRollbackConfig = async (request: RollbackRequest): Promise<RollbackConfig> =>
+  (await import("./history/rollback.ts")).findRollbackConfig(request);
 
 /** Pauses, resumes or aborts rollouts that another process runs. */
 export async function controlRollouts(request: ControlRequest & AgentRoute): Promise<CommandResult[]> {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
 import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
@@ -129,6 +129,29 @@ describe("the node-rollout command", () => {
     assertUntouched((await rig.run(UP)).record);
   });
 
+  test.step("lists those rollouts, writes a report of both runs, and edits the stack's file to go back", async () => {
+    const { rollouts } = JSON.parse(await expect(0, /rollouts/, "history", "--json", ...CLUSTER));
+    assert.deepEqual(
+      rollouts.map(({ outcome, to, runs }) => [outcome, to.image, runs]).slice(0, 2),
+      [["completed", "good", 2], ["rolledBack", "doubtful", 1]],
+    );
+    assert.deepEqual([rollouts[0].podsMoved, rollouts[0].by], [4, [rollouts[1].abortedBy]]);
+    console.log(await expect(0, /Approved by \S+@.*Cause: The rollout was aborted/s, "history", ...STACK));
+    await expect(0, /Report of rollout/, "history", "workers", "--report", "past.html", ...CLUSTER);
+    assert.match(await readFile(join(rig.stack.folder, "past.html"), "utf8"), /Run 1.*interrupted.*Run 2.*completed/s);
+    await writeFile("/tmp/hist_past.html", await readFile(join(rig.stack.folder, "past.html")));
+
+    const file = join(rig.stack.folder, "Pulumi.sandbox.yaml");
+    const before = `# Reviewed by the platform team.\n${await readFile(file, "utf8")}`;
+    await writeFile(file, before);
+    const [{ from, to }] = rollouts;
+    console.log(await expect(0, /Changed image in Pulumi.sandbox.yaml/, "rollback", "workers", "--write", ...STACK));
+    assert.equal((await readFile(file, "utf8")).replaceAll('"', ""), before.replace(to.imageId, from.imageId).replaceAll('"', ""));
+    await expect(3, /--write needs a file/, "rollback", "workers", "--write", ...CLUSTER);
+    await expect(1, /no pool other. Its pools are workers/, "rollback", "other", ...CLUSTER);
+    await writeFile(file, before);
+  });
+
   test.step("plans, applies and destroys a spec, and only what its owner owns", async () => {
     const pools = { batch: pool(adopted.image, 1) };
     await writeFile(join(rig.stack.folder, "spec.yaml"), stringify({ cluster: "prod", pools }));
@@ -142,5 +165,7 @@ describe("the node-rollout command", () => {
     await expect(2, /belongs to .*--owner default/, "destroy", "--yes", "--owner", "other", ...spec);
     await rig.judge(start("destroy", "--yes", ...spec));
     assert.deepEqual([await rig.journals(), rig.workers().length], [["node-rollout-workers"], SIZE]);
+    const reports = { namespace: "kube-system", name: "node-rollout.reports.batch" };
+    assert.equal(await rig.sandbox.cluster.api.get("ConfigMap", reports), undefined);
   });
 });

@@ -163,7 +163,7 @@ class Replica {
           metrics,
           health,
           inspector,
-          connect: connectPools,
+          connect: () => connectPools({ runner: "the agent" }),
           sendCommand: (command) => sendCommands(kubernetes, command),
         },
         signal,

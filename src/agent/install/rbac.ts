@@ -1,5 +1,6 @@
 /** Lists the RBAC rules that an agent with a given spec needs, and no others. */
 import type { types } from "@pulumi/kubernetes";
+import { reportsConfigMapOf } from "../../clients/kubernetes/state/report-store.ts";
 import { hasNovaJoin } from "../../config/agent-settings.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { AgentConfig } from "../spec.ts";
@@ -44,7 +45,7 @@ export function stateRules({ pools, heat, clusterApi }: AgentConfig): PolicyRule
   const own = ["node-rollout", "node-rollout.agent"];
   // The journal of a drain for Heat or Cluster API is named after its server, so the names cannot be listed in advance.
   const configMaps =
-    (heat ?? clusterApi) ? undefined : [...own, ...[...pools.keys()].map((pool) => `node-rollout-${pool}`)];
+    (heat ?? clusterApi) ? undefined : [...own, ...[...pools.keys()].flatMap((pool) => [`node-rollout-${pool}`, reportsConfigMapOf(pool)])];
   return [
     rule("", "configmaps", "get list watch create"),
     rule("", "configmaps", "patch delete", configMaps),

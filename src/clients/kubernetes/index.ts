@@ -16,6 +16,7 @@ import { KubeClient } from "./http/client.ts";
 import { Transport } from "./http/transport.ts";
 import { ConfigMapJournal } from "./state/journal.ts";
 import { LeaseLock } from "./state/lease-lock.ts";
+import { createReportStore, type ReportStore } from "./state/report-store.ts";
 import { StatusPublisher } from "./control/published-status.ts";
 import { createControlClient, type ControlClient } from "./control/client.ts";
 import { NodeEventRecorder } from "./events/node-recorder.ts";
@@ -27,6 +28,8 @@ import { CommandWatcher } from "./control/command-watcher.ts";
  * renewal may be 4 s old, which leaves 6 s.
  */
 const AFTER_ABORT_MS = 6000;
+/** No run waits longer than this for one call about its report. */
+const REPORT_CALL_MS = 5000;
 
 export interface KubernetesOptions {
   /** This is a path or the kubeconfig's text. The default is the files in KUBECONFIG, or else ~/.kube/config. */
@@ -41,6 +44,7 @@ export interface KubernetesOptions {
 export interface KubernetesConnection {
   readonly cluster: ClusterPort;
   readonly journal: JournalPort;
+  readonly reports: ReportStore;
   readonly lock: LockPort;
   readonly control: ControlPort;
   readonly controllers: ControllerPort;
@@ -72,6 +76,10 @@ function connect({ kubeconfig, context, env, signal, identity }: KubernetesOptio
   return {
     cluster: createClusterPort(api),
     journal: new ConfigMapJournal(api),
+    // These clients outlive the signal, so that an interrupted run can still save its report.
+    reports: createReportStore(
+      () => new KubeClient(transport, AbortSignal.any([closing.signal, AbortSignal.timeout(REPORT_CALL_MS)])),
+    ),
     lock,
     control: commandWatcher,
     controllers: createControllerPort(api),

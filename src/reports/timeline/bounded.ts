@@ -33,6 +33,11 @@ export class WaitTotals {
     this.#totals = new Map(this.longest(MAX_REASONS / 2).map((wait) => [wait.reason, wait.ms]));
   }
 
+  /** Adds the wait that is under way to the totals, and lets it go on. */
+  countUpTo(at: number): void {
+    this.setReason(this.#current?.reason, at);
+  }
+
   longest(count: number): WaitTotal[] {
     const waits = [...this.#totals].map(([reason, ms]) => ({ reason, ms }));
     return waits.sort((a, b) => b.ms - a.ms).slice(0, count);

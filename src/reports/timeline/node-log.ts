@@ -62,7 +62,8 @@ export class NodeLog {
   }
 
   get lanes(): NodeLane[] {
-    return [...this.#tracks.values()];
+    return [...this.#tracks.values()].map(({ name, group, imageId, isNew, states, podMoveTimes, podsMoved }) => ({
+      name, group, imageId, isNew, states, podMoveTimes, podsMoved }));
   }
 
   get isFull(): boolean {

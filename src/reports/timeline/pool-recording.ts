@@ -1,5 +1,5 @@
 /** Records one pool's part in a run, from the moment that the run is known to change its servers. */
-import type { Outcome, Progress } from "../../engine/goal.ts";
+import type { Progress } from "../../engine/goal.ts";
 import type { ClusterView } from "../../engine/model/index/cluster-index.ts";
 import type { Journal } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
@@ -13,7 +13,8 @@ import { WorkloadLog } from "./workload-log.ts";
 const MAX_STAGES = 2000;
 const WAITS_KEPT = 5;
 
-export type RecordedOutcome = Exclude<Outcome, { kind: "refused" }>;
+export type Ending = Pick<Timeline, "outcome" | "message">;
+export type RunIdentity = Pick<Timeline, "cluster" | "pool" | "resumed" | "rolloutId">;
 
 export class PoolRecording {
   readonly #startedAt: number;
@@ -38,7 +39,7 @@ export class PoolRecording {
 
   syncServers(cloud: CloudView, journal: Journal, now: number): void {
     for (const template of [journal.settled, journal.operation?.target, journal.operation?.rollback?.from]) {
-      if (template) this.#imageNames.set(template.imageId, template.image);
+      if (template) this.#imageNames.set(template.imageId, template.imageName ?? template.image);
     }
     this.#nodes.syncServers(cloud, journal, now - this.#startedAt);
   }
@@ -59,15 +60,15 @@ export class PoolRecording {
     appendBounded(this.#stages, { at, phase, rollingBack }, MAX_STAGES);
   }
 
-  finish(about: Pick<Timeline, "cluster" | "pool" | "resumed">, outcome: RecordedOutcome, now: number): Timeline {
+  /** The recording may go on afterwards. */
+  timeline(about: RunIdentity, ending: Ending, now: number): Timeline {
     const durationMs = now - this.#startedAt;
-    this.#waits.setReason(undefined, durationMs);
+    this.#waits.countUpTo(durationMs);
     return {
       ...about,
       startedAt: this.#startedAt,
       durationMs,
-      outcome: outcome.kind,
-      message: outcome.kind === "done" ? undefined : outcome.message,
+      ...ending,
       imageNames: this.#imageNames,
       stages: this.#stages,
       lanes: this.#nodes.lanes,

@@ -8,13 +8,14 @@ export interface PhaseChange {
   readonly rollingBack: boolean;
 }
 
-export type TimelineNodeState =
-  "booting" | "proving" | "serving" | "fenced" | "draining" | "drained" | "removing" | "down" | "gone";
+export const NODE_STATES = ["booting", "proving", "serving", "fenced", "draining", "drained", "removing", "down", "gone"] as const;
+
+export type TimelineNodeState = (typeof NODE_STATES)[number];
 
 export interface NodeLane {
   readonly name: string;
   readonly group: string;
-  readonly imageId: string | undefined;
+  readonly imageId?: string | undefined;
   /** The rollout booted this server. */
   readonly isNew: boolean;
   readonly states: readonly { readonly at: number; readonly state: TimelineNodeState }[];
@@ -33,7 +34,7 @@ export interface WorkloadAvailability {
   /** "Deployment shop/web". */
   readonly id: string;
   /** How many pods the workload's budget requires, if the budget covers no other workload. */
-  readonly required: number | undefined;
+  readonly required?: number | undefined;
   readonly samples: readonly ReadinessSample[];
 }
 
@@ -42,7 +43,17 @@ export interface WaitTotal {
   readonly ms: number;
 }
 
+export interface Totals {
+  readonly added: number;
+  readonly removed: number;
+  readonly podsMoved: number;
+  readonly workloads: number;
+  readonly wentDown: number;
+}
+
 export interface Timeline {
+  /** The id of the rollout in the pool's history. It is absent if the pool is to have no servers, and so no history. */
+  readonly rolloutId?: string | undefined;
   readonly cluster: string;
   readonly pool: string;
   /** Epoch milliseconds. */
@@ -50,10 +61,10 @@ export interface Timeline {
   readonly durationMs: number;
   readonly outcome: Exclude<Outcome["kind"], "refused">;
   /** Why the run failed. */
-  readonly message: string | undefined;
+  readonly message?: string | undefined;
   /** An earlier run began the rollout. */
   readonly resumed: boolean;
-  /** By image id, the name that the config used. */
+  /** By image id, the image's name, or else what the config called it. */
   readonly imageNames: ReadonlyMap<string, string>;
   readonly stages: readonly PhaseChange[];
   readonly lanes: readonly NodeLane[];
@@ -61,6 +72,8 @@ export interface Timeline {
   readonly waits: readonly WaitTotal[];
   /** There were more servers or workloads than a recording keeps. */
   readonly incomplete: boolean;
+  /** A stored timeline may have only some of its lanes and workloads, so it has the totals of them all. */
+  readonly totals?: Totals;
 }
 
 export const readyShareOf = ({ ready, wanted }: ReadinessSample): number => (ready >= wanted ? 1 : ready / wanted);

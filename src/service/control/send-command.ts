@@ -1,47 +1,18 @@
 /** Sends a command (pause, resume or abort) to a rollout that another process runs. */
 import { randomUUID } from "node:crypto";
 import type { KubernetesConnection } from "../../clients/kubernetes/index.ts";
-import { messageOf, problemOf, RolloutError } from "../../lib/errors.ts";
+import { RolloutError } from "../../lib/errors.ts";
 import { parseJournals } from "../../engine/journal.ts";
 import type { ControlCommand } from "../../engine/ports.ts";
-import type { ConnectionConfig } from "../connection/adapters.ts";
-import { adapters } from "../connection/real-adapters.ts";
 import { connectWithoutLock, readRunRecords } from "./run-records.ts";
-import { isWrongClusterError } from "../errors.ts";
 import { type CommandResult, evaluateCommand, operationIdOf, type RunRecords } from "./command-results.ts";
-import { ClusterReader } from "../connection/cluster-reader.ts";
-import type { Reason } from "../../lib/reasons.ts";
+import { checkCluster, type ClusterCheck } from "./cluster-check.ts";
 
-const CLOUD_CHECK_MS = 10_000;
-
-export interface ControlRequest extends ConnectionConfig {
+export interface ControlRequest extends ClusterCheck {
   readonly kind: ControlCommand["kind"];
   /** An empty list means every pool whose rollout is under way. */
   readonly pools: readonly string[];
   readonly by: string;
-  readonly signal: AbortSignal;
-  readonly warn: (text: string, reason: Reason) => void;
-}
-
-/** A wrong KUBECONFIG must not abort another cluster's rollout, yet a cloud that is down must not prevent a pause. */
-async function checkCluster(request: ControlRequest): Promise<void> {
-  const reader = new ClusterReader(
-    adapters,
-    request,
-    AbortSignal.any([request.signal, AbortSignal.timeout(CLOUD_CHECK_MS)]),
-  );
-  try {
-    await reader.cloudView(await reader.locate(request.access.cluster));
-  } catch (error) {
-    request.signal.throwIfAborted();
-    if (isWrongClusterError(error)) throw error;
-    request.warn(
-      `Cannot check that the kubeconfig is for cluster ${request.access.cluster}: ${messageOf(error)}`,
-      problemOf(error).reason,
-    );
-  } finally {
-    await reader.close();
-  }
 }
 
 function assertKnown(pools: readonly string[], { journals }: RunRecords): void {

@@ -7,6 +7,8 @@ import type { Timeline } from "../../reports/timeline/timeline.ts";
 import { messageOf } from "../../lib/errors.ts";
 import type { Clock, EventRecorder } from "../../engine/ports.ts";
 import type { ConnectionConfig } from "../connection/adapters.ts";
+import type { ReportStore } from "../../clients/kubernetes/state/report-store.ts";
+import { reportArchive } from "../history/report-archive.ts";
 import type { ProcessEnvironment } from "../requests.ts";
 
 const VARIABLE = "NODE_ROLLOUT_REPORT_DIR";
@@ -30,11 +32,12 @@ async function save(timeline: Timeline, { env, cwd }: ProcessEnvironment): Promi
   }
 }
 
-/** Writes an HTML report for each pool whose servers the run changes. */
-export const reportFileRecorders = (connectionConfig: ConnectionConfig, clock: Clock): EventRecorder[] => [
+/** Writes an HTML report for each pool whose servers the run changes, and keeps its timeline in the store. */
+export const reportFileRecorders = (connectionConfig: ConnectionConfig, clock: Clock, store?: ReportStore): EventRecorder[] => [
   new TimelineRecorder({
     cluster: connectionConfig.access.cluster,
     clock,
+    archive: store && reportArchive(store),
     publish: (timeline) => save(timeline, connectionConfig),
   }),
 ];

@@ -8,6 +8,7 @@ import { Connections } from "../connection/connections.ts";
 import { diagnosticsFiles } from "./diagnostics-files.ts";
 import type { DrainSource } from "../drain/drain-sources.ts";
 import { reportFileRecorders } from "./report-files.ts";
+import { runnerNameOf } from "./runner-name.ts";
 
 /** Where a goal is to be run. */
 export interface TargetCluster {
@@ -130,6 +131,7 @@ export class RunManager {
         driverOf: async (pool) => (driverNames.has(pool) ? connections.driver(driverNames.get(pool)) : undefined),
       };
       const ports = {
+        runner: adapters.runner ?? runnerNameOf(connectionConfig.env),
         clock: adapters.clock,
         cluster: kubernetes.cluster,
         journal: kubernetes.journal,
@@ -141,7 +143,7 @@ export class RunManager {
         diagnostics: diagnosticsFiles(connectionConfig),
         control: kubernetes.control,
         afterAbort: kubernetes.afterAbort,
-        eventRecorders: [...kubernetes.eventRecorders, ...reportFileRecorders(connectionConfig, adapters.clock)],
+        eventRecorders: [...kubernetes.eventRecorders, ...reportFileRecorders(connectionConfig, adapters.clock, kubernetes.reports)],
       };
       const loop = await adapters.loop(ports, {
         cluster: cluster?.name ?? connectionConfig.access.context ?? "",

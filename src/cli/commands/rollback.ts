@@ -1,0 +1,54 @@
+import { relative, resolve } from "node:path";
+import { InputError } from "../../config/input-error.ts";
+import { openPoolFile } from "../../config/pool-file.ts";
+import type { PoolSpec } from "../../config/schema/pool.ts";
+import { stackFileIn } from "../../config/stack-file.ts";
+import { findRollbackConfig } from "../../service/index.ts";
+import { type ConfigSource, readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
+import type { CommandContext } from "../context.ts";
+import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { renderRollback } from "../view/rollback.ts";
+import { warningPrinter } from "../view/warnings.ts";
+
+interface RollbackOptions extends ConfigSourceOptions {
+  readonly write?: boolean;
+}
+
+function fileOf({ stack, spec, configFile }: ConfigSourceOptions, cwd: string): string | undefined {
+  if (stack !== undefined) return configFile === undefined ? stackFileIn(cwd, stack) : resolve(cwd, configFile);
+  return spec === undefined || spec === "-" ? undefined : resolve(cwd, spec);
+}
+
+/** Printing works with a config that is invalid or lacks the pool, and writing does not. */
+function presentSpec(source: ConfigSource, pool: string, isRequired: boolean): PoolSpec | undefined {
+  try {
+    const found = source.pools().find(({ name }) => name === pool);
+    if (!found) throw new InputError(`The config has no pool ${pool}. For a pool declared in code, leave out --write.`);
+    return found.spec;
+  } catch (error) {
+    if (isRequired || !(error instanceof InputError)) throw error;
+    return undefined;
+  }
+}
+
+export async function rollback(pool: string, options: RollbackOptions, context: CommandContext): Promise<ExitCode> {
+  const { terminal, env, cwd, signal } = context;
+  const { write = false } = options;
+  const path = fileOf(options, cwd);
+  if (write && path === undefined) throw new InputError("--write needs a file. Give --stack NAME or --spec FILE.");
+  const source = await readConfigSource(options, context);
+  const { access, viaAgent } = source;
+  const file = path === undefined ? undefined : openPoolFile(path, pool);
+  const warn = warningPrinter(terminal);
+  const present = { spec: presentSpec(source, pool, write), isEncrypted: file?.isEncrypted ?? (() => false) };
+  const config = await findRollbackConfig({ access, viaAgent, env, cwd, signal, warn, pool, ...present });
+  terminal.print(renderRollback(pool, config, options.spec !== undefined));
+  for (const text of config.omissions) warn(text);
+  if (!write || !file) return EXIT.ok;
+  const keys = config.edits.map((edit) => edit.path.join(".")).join(", ");
+  if (keys !== "") file.write(config.edits);
+  const result = keys === "" ? "Nothing to change" : `Changed ${keys}`;
+  const next = source.isStack ? "pulumi up" : "node-rollout apply";
+  terminal.printError(`${result} in ${relative(cwd, path ?? "")}. Nothing rolls until you run "${next}".`);
+  return EXIT.ok;
+}
