@@ -27,6 +27,12 @@ function documentIn(file: string): unknown {
   }
 }
 
+/** A key counts as encrypted if it holds a secret, or lies within one. */
+function isEncrypted(value: unknown, [key, ...rest]: readonly string[]): boolean {
+  const secrets = encryptedPaths(value, "");
+  return key === undefined ? secrets.length > 0 : secrets.includes("") || isEncrypted(valueAt(value, [key]), rest);
+}
+
 /** A full disk or a kill must not leave half a file, which may hold the only copy of a stack's secrets. */
 function replaceFile(file: string, text: string): void {
   const target = realpathSync(file);
@@ -46,7 +52,7 @@ export function openPoolFile(file: string, pool: string): PoolFile {
   const root = POOLS_PATHS.map((path) => [...path, pool]).find((path) => isMapping(valueAt(document, path)));
   const refusal = (why: string): InputError => new InputError(`${file} is unchanged, as ${why}. Edit it by hand.`);
   return {
-    isEncrypted: (path) => root !== undefined && encryptedPaths(valueAt(document, [...root, ...path]), "").length > 0,
+    isEncrypted: (path) => root !== undefined && isEncrypted(valueAt(document, root), path),
     write(edits) {
       if (!root) throw refusal(`it does not hold pool ${pool} as a plain map`);
       const fromTop = edits.map(({ path, value }) => ({ path: [...root, ...path], value }));

@@ -55,12 +55,15 @@ function replaceValue(text: string, map: Mapping, entry: Entry, [key, value]: [s
   return splice(text, entry.key.range[0], endOf(text, entry), renderEntry(text, map, entry, [key, value]));
 }
 
+const entryOf = (map: Mapping, key: string | undefined): Entry | undefined =>
+  map.items.find((item) => isScalar(item.key) && item.key.source === key);
+
 /** A block with no entry would read as null, so it becomes a pair of braces. */
 const losesLastEntry = (map: Mapping, { path, value }: ConfigEdit): boolean =>
-  !map.flow && map.items.length === 1 && path.length === 1 && value === undefined;
+  !map.flow && map.items.length === 1 && path.length === 1 && value === undefined && !!entryOf(map, path[0]);
 
 function editMap(text: string, map: Mapping, { path: [key = "", ...path], value }: ConfigEdit): string {
-  const entry = map.items.find((item) => isScalar(item.key) && item.key.source === key);
+  const entry = entryOf(map, key);
   const below = { path, value };
   if (!entry) return value === undefined ? text : addEntry(text, map, [key, withEdits({}, [below])]);
   if (path.length === 0 && value === undefined) return removeEntry(text, map, entry);

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { promisify } from "node:util";
 import { parseAllDocuments, stringify } from "yaml";
 import { decodeSlot } from "../../src/clients/mailbox/encoding.ts";
 import { connectPools } from "../../src/service/index.ts";
@@ -191,6 +192,13 @@ describe("a private cluster, rolled by its agent", () => {
     );
     await until("both controllers to be back", () => new Set(controllers()).size === 2, PATIENCE_MS);
     assert.deepEqual(await rig.sandbox.cluster.api.list("Job"), []);
+  });
+
+  test.step("keeps that rollout's history and report for those who have a kubeconfig", async () => {
+    assert.match((await command("history", "--stack", "sandbox")).stderr, /this command needs a kubeconfig/);
+    const options = { cwd: rig.stack.folder, env: { ...inheritedVariables(), ...rig.sandbox.env } };
+    await promisify(execFile)("node-rollout", ["history", "--cluster", "prod", "--report", "past.html"], options);
+    assert.match(readFileSync(join(rig.stack.folder, "past.html"), "utf8"), /run by the agent.*Run 2.*completed/s);
   });
 
   test.step("lets pulumi up return early, takes commands from outside, and reports a rollback to a later update", async () => {

@@ -131,22 +131,24 @@ describe("the node-rollout command", () => {
 
   test.step("lists those rollouts, writes a report of both runs, and edits the stack's file to go back", async () => {
     const { rollouts } = JSON.parse(await expect(0, /rollouts/, "history", "--json", ...CLUSTER));
-    assert.deepEqual(
-      rollouts.map(({ outcome, to, runs }) => [outcome, to.image, runs]).slice(0, 2),
-      [["completed", "good", 2], ["rolledBack", "doubtful", 1]],
-    );
+    assert.deepEqual(rollouts.map(({ outcome, to, runs }) => [outcome, to.image, runs]).slice(0, 2), [
+      ["completed", "good", 2],
+      ["rolledBack", "doubtful", 1],
+    ]);
     assert.deepEqual([rollouts[0].podsMoved, rollouts[0].by], [4, [rollouts[1].abortedBy]]);
-    console.log(await expect(0, /Approved by \S+@.*Cause: The rollout was aborted/s, "history", ...STACK));
+    await expect(0, /Approved by \S+@.*Cause: The rollout was aborted/s, "history", ...STACK);
     await expect(0, /Report of rollout/, "history", "workers", "--report", "past.html", ...CLUSTER);
     assert.match(await readFile(join(rig.stack.folder, "past.html"), "utf8"), /Run 1.*interrupted.*Run 2.*completed/s);
-    await writeFile("/tmp/hist_past.html", await readFile(join(rig.stack.folder, "past.html")));
 
     const file = join(rig.stack.folder, "Pulumi.sandbox.yaml");
     const before = `# Reviewed by the platform team.\n${await readFile(file, "utf8")}`;
     await writeFile(file, before);
     const [{ from, to }] = rollouts;
-    console.log(await expect(0, /Changed image in Pulumi.sandbox.yaml/, "rollback", "workers", "--write", ...STACK));
-    assert.equal((await readFile(file, "utf8")).replaceAll('"', ""), before.replace(to.imageId, from.imageId).replaceAll('"', ""));
+    await expect(0, /Changed image in Pulumi.sandbox.yaml/, "rollback", "workers", "--write", ...STACK);
+    assert.equal(
+      (await readFile(file, "utf8")).replaceAll('"', ""),
+      before.replace(to.imageId, from.imageId).replaceAll('"', ""),
+    );
     await expect(3, /--write needs a file/, "rollback", "workers", "--write", ...CLUSTER);
     await expect(1, /no pool other. Its pools are workers/, "rollback", "other", ...CLUSTER);
     await writeFile(file, before);

@@ -45,7 +45,9 @@ export function stateRules({ pools, heat, clusterApi }: AgentConfig): PolicyRule
   const own = ["node-rollout", "node-rollout.agent"];
   // The journal of a drain for Heat or Cluster API is named after its server, so the names cannot be listed in advance.
   const configMaps =
-    (heat ?? clusterApi) ? undefined : [...own, ...[...pools.keys()].flatMap((pool) => [`node-rollout-${pool}`, reportsConfigMapOf(pool)])];
+    (heat ?? clusterApi)
+      ? undefined
+      : [...own, ...[...pools.keys()].flatMap((pool) => [`node-rollout-${pool}`, reportsConfigMapOf(pool)])];
   return [
     rule("", "configmaps", "get list watch create"),
     rule("", "configmaps", "patch delete", configMaps),

@@ -8,8 +8,10 @@ const OUTCOMES = { completed: "completed", rolledBack: "rolled back", superseded
 function differences(from: GenerationSummary, to: GenerationSummary): string[] {
   // Two uploads may have one name.
   const image = from.image === to.image ? "imageId" : "image";
-  const keys = [...(from.imageId === to.imageId ? [] : [image] as const), "flavor", "revision", "size"] as const;
-  return keys.filter((key) => from[key] !== to[key]).map((key) => `${key} ${from[key] ?? "none"} → ${to[key] ?? "none"}`);
+  const keys = [...(from.imageId === to.imageId ? [] : ([image] as const)), "flavor", "revision", "size"] as const;
+  return keys
+    .filter((key) => from[key] !== to[key])
+    .map((key) => `${key} ${from[key] ?? "none"} → ${to[key] ?? "none"}`);
 }
 
 function describeChange({ from, to, nodesRemoved }: PastRollout): string {

@@ -63,7 +63,14 @@ export class NodeLog {
 
   get lanes(): NodeLane[] {
     return [...this.#tracks.values()].map(({ name, group, imageId, isNew, states, podMoveTimes, podsMoved }) => ({
-      name, group, imageId, isNew, states, podMoveTimes, podsMoved }));
+      name,
+      group,
+      imageId,
+      isNew,
+      states,
+      podMoveTimes,
+      podsMoved,
+    }));
   }
 
   get isFull(): boolean {

@@ -75,7 +75,10 @@ ${body}</body>
 
 export function renderTimeline(timeline: Timeline): string {
   const title = `Pool ${timeline.pool}`;
-  return page(`${title}: ${outcomeLabel(timeline)}`, [heading(timeline, title, timeline.resumed), runSections(timeline)]);
+  return page(`${title}: ${outcomeLabel(timeline)}`, [
+    heading(timeline, title, timeline.resumed),
+    runSections(timeline),
+  ]);
 }
 
 /** Each run has its own time axis, since days may lie between two runs that took minutes. */

@@ -26,6 +26,7 @@ h3 { margin: 10px 0 3px; font-size: 13px; overflow-wrap: anywhere; }
 p { clear: both; margin: 2px 0; color: var(--faint); }
 small { color: var(--faint); font-size: 12px; font-weight: 400; }
 section { margin-top: 24px; }
+hr { margin: 24px 0; border: 0; border-top: 1px solid var(--line); }
 summary { margin-top: 8px; color: var(--faint); cursor: pointer; }
 pre {
   margin: 14px 0 0; padding: 10px 14px; border-left: 3px solid var(--down); background: var(--panel);

@@ -8,7 +8,17 @@ export interface PhaseChange {
   readonly rollingBack: boolean;
 }
 
-export const NODE_STATES = ["booting", "proving", "serving", "fenced", "draining", "drained", "removing", "down", "gone"] as const;
+export const NODE_STATES = [
+  "booting",
+  "proving",
+  "serving",
+  "fenced",
+  "draining",
+  "drained",
+  "removing",
+  "down",
+  "gone",
+] as const;
 
 export type TimelineNodeState = (typeof NODE_STATES)[number];
 

@@ -32,4 +32,3 @@ export async function checkCluster(request: ClusterCheck): Promise<void> {
     await reader.close();
   }
 }
-

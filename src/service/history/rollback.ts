@@ -39,10 +39,14 @@ function unrecordedChanges(driver: DriverPlugin, template: Template, restored: P
   const secrets = driver.config.secretPaths.map((path) => path.join(".")).join(" and ");
   // The agent has the secrets of its pools in its own spec.
   if (!restored || (restored.agent && secrets))
-    return secrets ? [`The cluster keeps no copy of ${secrets}. If they have changed since, restore them from git.`] : [];
+    return secrets
+      ? [`The cluster keeps no copy of ${secrets}. If they have changed since, restore them from git.`]
+      : [];
   if (driver.buildTemplate(restored, template.imageId, template.flavor).hash === template.hash) return [];
   const example = secrets ? `, such as ${secrets}` : "";
-  return [`That generation also differed in settings of which the cluster has no copy${example}. Restore them from git.`];
+  return [
+    `That generation also differed in settings of which the cluster has no copy${example}. Restore them from git.`,
+  ];
 }
 
 export function rollbackConfigOf(journal: Journal, { spec, isEncrypted }: PresentConfig): RollbackConfig {

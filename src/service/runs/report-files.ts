@@ -33,7 +33,11 @@ async function save(timeline: Timeline, { env, cwd }: ProcessEnvironment): Promi
 }
 
 /** Writes an HTML report for each pool whose servers the run changes, and keeps its timeline in the store. */
-export const reportFileRecorders = (connectionConfig: ConnectionConfig, clock: Clock, store?: ReportStore): EventRecorder[] => [
+export const reportFileRecorders = (
+  connectionConfig: ConnectionConfig,
+  clock: Clock,
+  store?: ReportStore,
+): EventRecorder[] => [
   new TimelineRecorder({
     cluster: connectionConfig.access.cluster,
     clock,

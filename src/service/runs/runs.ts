@@ -143,7 +143,10 @@ export class RunManager {
         diagnostics: diagnosticsFiles(connectionConfig),
         control: kubernetes.control,
         afterAbort: kubernetes.afterAbort,
-        eventRecorders: [...kubernetes.eventRecorders, ...reportFileRecorders(connectionConfig, adapters.clock, kubernetes.reports)],
+        eventRecorders: [
+          ...kubernetes.eventRecorders,
+          ...reportFileRecorders(connectionConfig, adapters.clock, kubernetes.reports),
+        ],
       };
       const loop = await adapters.loop(ports, {
         cluster: cluster?.name ?? connectionConfig.access.context ?? "",

@@ -112,7 +112,12 @@ describe("installing the agent", () => {
       );
     assert.deepEqual([on("jobs").map((rule) => rule.in), on("secrets"), on("*")], [["ops"], [], []]);
     const { resourceNames } = on("configmaps").find(({ verbs }) => verbs.includes("patch"));
-    assert.deepEqual(resourceNames, ["node-rollout", "node-rollout.agent", "node-rollout-workers", "node-rollout.reports.workers"]);
+    assert.deepEqual(resourceNames, [
+      "node-rollout",
+      "node-rollout.agent",
+      "node-rollout-workers",
+      "node-rollout.reports.workers",
+    ]);
   });
 
   it("has the cluster-wide rights that docs/reference/kubernetes.md lists", () => {

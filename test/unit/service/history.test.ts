@@ -5,7 +5,8 @@ import { renderRollback } from "../../../src/cli/view/rollback.ts";
 import { describeRollout } from "../../../src/cli/view/history.ts";
 import { withEdits } from "../../../src/config/config-edits.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
-import { buildTemplate, drivers } from "../../../src/drivers/index.ts";
+import { buildTemplate } from "../../../src/drivers/index.ts";
+import { novaLabels } from "../../../src/drivers/nova/stored-settings.ts";
 import { renderRollout } from "../../../src/reports/timeline/page.ts";
 import { TimelineRecorder } from "../../../src/reports/timeline/recorder.ts";
 import { keyOf, newestThatFit, packTimeline, timelinesOf } from "../../../src/reports/timeline/stored.ts";
@@ -71,18 +72,21 @@ describe("the config of the generation before", () => {
     const back = backFrom(outcome, goal.spec, (path) => path[1] === "licence");
     assert.deepEqual(editsOf(back), { "magnumLabels.keystone_auth_enabled": "true" });
     assert.match(back.omissions.join(), /licence is left out.*grafana_admin_passwd is left out/);
-    assert.doesNotMatch(renderRollback("workers", back, false) + JSON.stringify(pastRolloutsOf([outcome.journal])), /hunter/);
+    assert.doesNotMatch(
+      renderRollback("workers", back, false) + JSON.stringify(pastRolloutsOf([outcome.journal])),
+      /hunter/,
+    );
   });
 
   it("restores a Nova pool's settings, and names the user data only if that has changed", () => {
     const flavor = { id: "1", name: "m1.large", vcpus: 1, ramMiB: 1 };
-    const specOf = (nova) => parsePool("w", { image: "a", flavor: "m1.large", size: 1, nova: { networks: ["n"], ...nova } });
+    const specOf = (nova) =>
+      parsePool("w", { image: "a", flavor: "m1.large", size: 1, nova: { networks: ["n"], ...nova } });
     const old = specOf({ userData: "one", keyPair: "old-pair" });
     const backTo = (spec) => {
       const [from, to] = [old, spec].map((each) => buildTemplate(each, "a", flavor));
       const history = [{ outcome: "completed", endedAt: "", from, to }];
-      const inherited = { labels: NOVA_LABELS };
-      assert.equal(drivers.ofSettings(inherited).name, "nova");
+      const inherited = { labels: novaLabels({ cluster: "prod", project: "p" }) };
       return backFrom({ journal: { pool: "w", inherited, settled: to, history } }, spec);
     };
     const sameSecret = backTo(specOf({ userData: "one", keyPair: "new-pair" }));
@@ -103,7 +107,10 @@ describe("the list of past rollouts", () => {
   });
 
   it("names a CI job and who started it, or else the user", () => {
-    assert.equal(runnerNameOf({ CI_JOB_URL: "https://ci.test/7", GITLAB_USER_LOGIN: "ana" }), "ana in https://ci.test/7");
+    assert.equal(
+      runnerNameOf({ CI_JOB_URL: "https://ci.test/7", GITLAB_USER_LOGIN: "ana" }),
+      "ana in https://ci.test/7",
+    );
     assert.match(runnerNameOf({}), /^\S+@\S+$/);
   });
 });
@@ -129,8 +136,11 @@ describe("the reports that the cluster keeps", () => {
     await run(sim.goal("workers", { rollout: { approval: true, whenHeld: "return" } }));
     const { id } = (await run(sim.goal("workers"))).journal.history.at(-1);
     const timelines = timelinesOf(pools.get("workers"), id);
-    assert.deepEqual(timelines.map(({ outcome }) => outcome), ["held", "done"]);
-    assert.match(renderRollout("<b>", [], timelines), /<h1>&lt;b&gt;.*Run 1.*held.*Run 2.*completed/s);
+    assert.deepEqual(
+      timelines.map(({ outcome }) => outcome),
+      ["held", "done"],
+    );
+    assert.match(renderRollout("<b>", [], timelines), /<h1>&#60;b&#62;.*Run 1.*held.*Run 2.*completed/s);
 
     await run(goalOf("batch", { size: 1 }));
     await run(goalOf("jobs", { size: 1, renamedFrom: "batch" }));

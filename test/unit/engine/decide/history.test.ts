@@ -3,7 +3,16 @@ import { compactJournal } from "../../../../src/clients/mailbox/truncate.ts";
 import { historyAfter } from "../../../../src/engine/decide/history/records.ts";
 import { Runner } from "../../../../src/engine/runner.ts";
 import { evaluateCommand } from "../../../../src/service/control/command-results.ts";
-import { adopted, goalOf, launch, NEW_IMAGE, OLD_IMAGE, recorder, roll } from "../../../support/model/index.ts";
+import {
+  adopted,
+  goalOf,
+  launch,
+  NEW_IMAGE,
+  OLD_IMAGE,
+  planAhead,
+  recorder,
+  roll,
+} from "../../../support/model/index.ts";
 import { assertKind, journalOf, shop } from "../support.ts";
 
 const BAD = { image: "image-bad" };
@@ -117,6 +126,7 @@ describe("a pool's history, on the model", () => {
     const { fieldErrors } = await roll(sim, sim.goal("workers", BAD));
     assert.equal(fieldErrors[0].reason, "RolledBack");
     assert.match(fieldErrors[0].message, /rolled back twice.*set revision/);
+    assert.match(JSON.stringify(await planAhead(sim, sim.goal("workers", BAD))), /rolled back twice/);
     assertKind(await roll(sim, sim.goal("workers", { image: OLD_IMAGE })), "done");
     assertKind(await roll(sim, sim.goal("workers", { ...BAD, revision: "2" })), "rolledBack");
   });

@@ -78,7 +78,10 @@ describe("a journal that was edited or copied", () => {
     };
     await rollCleanly(sim, sim.goal("workers", quick({}, { hooks: { preDrain: [{ run: ["./own.sh"] }] } })));
     assert.deepEqual(ran, [["./own.sh"]]);
-    assert.doesNotMatch(sim.world.journals.texts.get("workers"), /planted|own\.sh/);
+    const stored = sim.world.journals.texts.get("workers");
+    assert.doesNotMatch(stored, /own\.sh/);
+    // The history keeps the old template as it was found.
+    assert.doesNotMatch(JSON.stringify({ ...JSON.parse(stored), history: undefined }), /planted/);
   });
 });
 
