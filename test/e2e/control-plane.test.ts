@@ -92,6 +92,8 @@ describe("a control plane of three, with real etcd members", () => {
       access: { endpoints: [`https://${sick.address}:${etcd.access.port}`] },
     });
     await refuses(/etcd member control-1 .*ECONNREFUSED.*node-rollout replace control-1/);
+    const { output } = await run(["plan"], pools("new"), { code: 2 });
+    assert.match(output, /BLOCKER .*etcd member control-1[^]*etcd +2 of 3 members healthy/);
     etcd.revive(sick);
     await etcd.untilServing();
   });
