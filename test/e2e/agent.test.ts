@@ -195,7 +195,8 @@ describe("a private cluster, rolled by its agent", () => {
   });
 
   test.step("keeps that rollout's history and report for those who have a kubeconfig", async () => {
-    assert.match((await command("history", "--stack", "sandbox")).stderr, /this command needs a kubeconfig/);
+    writeFileSync(join(rig.stack.folder, "pools.yaml"), stringify({ cluster: "prod", pools: workers(current) }));
+    assert.match((await command("history", "--spec", "pools.yaml")).stderr, /this command needs a kubeconfig/);
     const options = { cwd: rig.stack.folder, env: { ...inheritedVariables(), ...rig.sandbox.env } };
     await promisify(execFile)("node-rollout", ["history", "--cluster", "prod", "--report", "past.html"], options);
     assert.match(readFileSync(join(rig.stack.folder, "past.html"), "utf8"), /run by the agent.*Run 2.*completed/s);

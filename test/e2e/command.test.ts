@@ -170,4 +170,10 @@ describe("the node-rollout command", () => {
     const reports = { namespace: "kube-system", name: "node-rollout.reports.batch" };
     assert.equal(await rig.sandbox.cluster.api.get("ConfigMap", reports), undefined);
   });
+
+  test.step("warns that the image to go back to is gone", async () => {
+    await rig.sandbox.cloud.deleteImage(adopted.image);
+    const printed = await expect(0, /warning: No server can boot with this config/, "rollback", "workers", ...CLUSTER);
+    assert.equal(parse(printed).config["node-rollout:pools"].workers.image, adopted.image);
+  });
 });

@@ -1,6 +1,5 @@
 /** Lists the RBAC rules that an agent with a given spec needs, and no others. */
 import type { types } from "@pulumi/kubernetes";
-import { reportsConfigMapOf } from "../../clients/kubernetes/state/report-store.ts";
 import { hasNovaJoin } from "../../config/agent-settings.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { AgentConfig } from "../spec.ts";
@@ -47,7 +46,7 @@ export function stateRules({ pools, heat, clusterApi }: AgentConfig): PolicyRule
   const configMaps =
     (heat ?? clusterApi)
       ? undefined
-      : [...own, ...[...pools.keys()].flatMap((pool) => [`node-rollout-${pool}`, reportsConfigMapOf(pool)])];
+      : [...own, ...[...pools.keys()].flatMap((pool) => [`node-rollout-${pool}`, `node-rollout.reports.${pool}`])];
   return [
     rule("", "configmaps", "get list watch create"),
     rule("", "configmaps", "patch delete", configMaps),

@@ -14,7 +14,7 @@ export interface ReportStore {
   remove(pool: string): Promise<void>;
 }
 
-export const reportsConfigMapOf = (pool: string): string => `node-rollout.reports.${pool}`;
+const reportsConfigMapOf = (pool: string): string => `node-rollout.reports.${pool}`;
 
 /** `client` is asked for a client for each call, so that each can have its own deadline. */
 export function createReportStore(client: () => KubeClient): ReportStore {
