@@ -73,6 +73,7 @@ describe("an adopted pool", () => {
         nodesAdded: SIZE,
         nodesRemoved: SIZE,
         podsMoved: PODS,
+        runs: 1,
       });
       assert.ok(Date.parse(startedAt) < Date.now() && seconds >= 1);
       assert.deepEqual(await rig.sizes(), { "default-worker": 0, [generation]: SIZE });
