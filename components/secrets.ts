@@ -10,6 +10,7 @@ const SECRET_HOOK_KEYS = ["run", "shell", "job", "http", "prometheus", "env", "u
 const SECRET_PATHS = [
   ...drivers.secretPaths,
   ["controlPlane", "etcd", "key"],
+  ["promoteFrom", "*", "kubeconfig"],
   ...SECRET_HOOK_KEYS.map((key) => ["hooks", "*", "*", key]),
 ];
 

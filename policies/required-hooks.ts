@@ -4,7 +4,11 @@ import { type Check, defineRule, checkEach, indexesOf, matchesAny, textAt, value
 
 const checkRequiredHooks: Check = (pool, report) => {
   const { pools = {} } = pool.getConfig<{ pools?: Readonly<Record<string, readonly string[]>> }>();
-  const events = Object.entries(pools).flatMap(([pattern, wanted]) => (matchesAny([pattern], pool.name) ? wanted : []));
+  // A fleet's resources have other names than their pools, and a pattern may be for either.
+  const names = [pool.name, textAt(pool.props, "name") ?? pool.name];
+  const events = Object.entries(pools).flatMap(([pattern, wanted]) =>
+    names.some((name) => matchesAny([pattern], name)) ? wanted : [],
+  );
   if (events.length > 0 && valueAt(pool.props, "pool", "agent") !== undefined) {
     return report(
       `Pool ${pool.name} takes its hooks from its agent's spec, where this rule cannot see them. Leave it out of the rule's pools.`,

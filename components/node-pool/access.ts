@@ -7,7 +7,19 @@ type AccessKey = (typeof ACCESS_KEYS)[number];
 
 const isAccessKey = (key: string): boolean => ACCESS_KEYS.some((known) => known === key);
 
-export function splitAccess<Args extends Partial<Record<AccessKey, unknown>>>(
+/** The arguments that tell one cluster from another. Clusters of two clouds or regions may have one name. */
+export type ClusterArgs = Partial<Record<AccessKey, unknown>>;
+
+const PLACE_KEYS = ["cluster", "cloud", "region", "kubeconfig", "context"] as const;
+
+export const mayBeSameCluster = (a: ClusterArgs, b: ClusterArgs): boolean =>
+  PLACE_KEYS.every((key) => typeof a[key] !== "string" || typeof b[key] !== "string" || a[key] === b[key]);
+
+/** An output is only known to have the same value as itself. */
+export const isSameCluster = (a: ClusterArgs, b: ClusterArgs): boolean =>
+  a.cluster === b.cluster && mayBeSameCluster(a, b);
+
+export function splitAccess<Args extends ClusterArgs>(
   args: Args,
 ): { access: Record<string, unknown>; pool: Omit<Args, AccessKey> } {
   const valueOf = (key: AccessKey): unknown =>

@@ -6,6 +6,12 @@ import type { Duration, InputList, InputMap, NodeCount } from "../common-args.ts
 /** These settings describe a pool of nodes. A change replaces servers only where its key says so. */
 export interface NodePoolArgs {
   /**
+   * This is the pool's name in its cluster. With it, one program can have a pool of one name in many clusters.
+   *
+   * @defaultValue the resource's name
+   */
+  readonly name?: string;
+  /**
    * Give a Magnum cluster's name or uuid, which is resolved once, any name for Nova pools, or the `namespace/name`
    * of a Cluster API cluster. A pool cannot move to another cluster.
    */
@@ -79,6 +85,12 @@ export interface NodePoolArgs {
    * @defaultValue never
    */
   readonly repairAfter?: Input<Duration>;
+  /**
+   * The pool takes a new image only once each of these pools has run it well.
+   *
+   * @example `[{ cluster: "staging", context: "staging", after: "1d" }]`
+   */
+  readonly promoteFrom?: InputList<UpstreamArgs>;
   /** The pool is the control plane. */
   readonly controlPlane?: Input<ControlPlaneArgs>;
   /** The pool updates the servers that it has. */
@@ -115,6 +127,36 @@ export interface NodePoolArgs {
   readonly nova?: Input<NovaArgs>;
   /** The pool is made of Cluster API's MachineDeployments. */
   readonly clusterApi?: Input<ClusterApiPoolArgs>;
+}
+
+/** This pool takes an image only after the other pool has run it. */
+export interface UpstreamArgs {
+  /**
+   * This is the other pool's cluster. A name out of `clusters` brings its kubeconfig and its context.
+   *
+   * @defaultValue this pool's
+   */
+  readonly cluster?: Input<string>;
+  /**
+   * This is the other pool.
+   *
+   * @defaultValue this pool's name
+   */
+  readonly pool?: Input<string>;
+  /**
+   * Give the path or the text of a kubeconfig for `cluster`. It is stored as a secret.
+   *
+   * @defaultValue `KUBECONFIG`, else `~/.kube/config`
+   */
+  readonly kubeconfig?: Input<string>;
+  /**
+   * This is a context in that kubeconfig.
+   *
+   * @defaultValue the current one
+   */
+  readonly context?: Input<string>;
+  /** The other pool must have run the image this long. */
+  readonly after: Input<Duration>;
 }
 
 /** A control plane rolls one node at a time and guards etcd's quorum. Give exactly one of these keys. */
@@ -328,8 +370,8 @@ export interface RolloutArgs {
    */
   readonly windows?: InputList<WindowArgs>;
   /**
-   * At an approval, a pause or a closed window, `wait` keeps the run open. With `return` it succeeds, and the next
-   * run goes on.
+   * At an approval, a pause, a closed window or a promotion, `wait` keeps the run open. With `return` it succeeds,
+   * and the next run goes on.
    *
    * @defaultValue `"wait"`
    */

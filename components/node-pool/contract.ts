@@ -1,5 +1,5 @@
 /** A NodePool passes these inputs to its provider. Pulumi stores them, so none may change its meaning. */
-import { describeFieldError } from "../../src/config/keys.ts";
+import { clusterPrefix, CONFIG_PREFIX, describeFieldError } from "../../src/config/keys.ts";
 import type { PartialPoolConfig } from "../../src/service/index.ts";
 import type { FieldError } from "../../src/lib/errors.ts";
 
@@ -9,6 +9,8 @@ export interface PoolOrigin {
   /** `organization/project/stack`. */
   readonly stack: string;
   readonly declaredIn: "config" | "code";
+  /** The key in the config's `clusters` under which the pool is declared, if it has that map. */
+  readonly cluster?: string | undefined;
 }
 
 /** Pulumi leaves keys that start with two underscores out of its detailed diffs. */
@@ -57,9 +59,9 @@ export interface PeerPool {
 /** Formats a field error as one line that starts with the argument or config key to edit. */
 export function describePoolFieldError(
   pool: string,
-  declaredIn: PoolOrigin["declaredIn"],
+  { declaredIn, cluster }: Pick<PoolOrigin, "declaredIn" | "cluster">,
   { path, message }: FieldError,
 ): string {
   if (declaredIn === "code") return `NodePool "${pool}"${path && `, argument ${path}`}: ${message}`;
-  return describeFieldError(pool, { path, message });
+  return describeFieldError(pool, { path, message }, clusterPrefix(CONFIG_PREFIX, cluster));
 }

@@ -1,12 +1,13 @@
 /** Tells each pool which pools wait for it, so that it moves no pod onto nodes that are next to go. */
 import { setImmediate } from "node:timers/promises";
 import type { PartialPoolConfig } from "../../src/service/index.ts";
+import { type ClusterArgs, mayBeSameCluster } from "./access.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { hasOutputs } from "../outputs.ts";
 import { transitiveDependencies } from "../../src/lib/dependency-order.ts";
 
 interface RegisteredPool {
-  readonly cluster: unknown;
+  readonly cluster: ClusterArgs;
   readonly dependencies: readonly RegisteredPool[];
   readonly dependents: PartialPoolConfig[];
 }
@@ -29,17 +30,14 @@ export function poolSummaryOf(name: string, args: NodePoolArgs): PartialPoolConf
   return { name, ...Object.fromEntries(plain) };
 }
 
-const areDifferentStrings = (a: unknown, b: unknown): boolean =>
-  typeof a === "string" && typeof b === "string" && a !== b;
-
 /** Records a pool, and resolves to its dependents once the program has had a chance to declare them. */
 export async function registerPool(
   pool: object,
-  { summary, cluster, dependsOn }: { summary: PartialPoolConfig; cluster: unknown; dependsOn: unknown },
+  { summary, cluster, dependsOn }: { summary: PartialPoolConfig; cluster: ClusterArgs; dependsOn: unknown },
 ): Promise<PartialPoolConfig[]> {
   const direct = [dependsOn].flat().flatMap((resource) => registeredPools.get(resource as object) ?? []);
   for (const dependency of transitiveDependencies(direct, ({ dependencies }) => dependencies))
-    if (!areDifferentStrings(dependency.cluster, cluster)) dependency.dependents.push(summary);
+    if (mayBeSameCluster(dependency.cluster, cluster)) dependency.dependents.push(summary);
   const dependents: PartialPoolConfig[] = [];
   registeredPools.set(pool, { cluster, dependencies: direct, dependents });
   await setImmediate();

@@ -11,6 +11,7 @@ const PROVIDER =
   'exports.handler = () => require("node:module").createRequire(process.cwd() + "/")("pulumi-node-rollout/provider").finalizer;';
 
 interface FinalizerArgs {
+  readonly resourceName: string;
   readonly name: string;
   readonly access: Readonly<Record<string, unknown>>;
   readonly driver: pulumi.Input<string>;
@@ -19,10 +20,11 @@ interface FinalizerArgs {
 
 class FinalizerResource extends pulumi.CustomResource {
   constructor(
+    resourceName: string,
     props: Omit<FinalizerInputs, "__provider" | "driver"> & Pick<FinalizerArgs, "driver">,
     opts: pulumi.CustomResourceOptions,
   ) {
-    super(FINALIZER_TYPE, props.name, { ...props, __provider: PROVIDER }, opts);
+    super(FINALIZER_TYPE, resourceName, { ...props, __provider: PROVIDER }, opts);
   }
 }
 
@@ -50,13 +52,13 @@ async function needsFinalizer(stackName: string, urns: { rollout: string; finali
 
 /** Resolves to the resources that the pool's rollout has to depend on. */
 export async function declareFinalizer(
-  { name, access, driver, origin }: FinalizerArgs,
+  { resourceName, name, access, driver, origin }: FinalizerArgs,
   opts: pulumi.CustomResourceOptions & { readonly parent: pulumi.Resource },
 ): Promise<pulumi.Resource[]> {
   // As an output, a URN would make the finalizer wait for all of the pool's children, and so for the rollout.
   const urnOf = (type: string): Promise<string> =>
-    new Promise((resolve) => pulumi.createUrn(name, type, opts.parent).apply(resolve));
+    new Promise((resolve) => pulumi.createUrn(resourceName, type, opts.parent).apply(resolve));
   const [rollout, finalizer] = await Promise.all([urnOf(ROLLOUT_TYPE), urnOf(FINALIZER_TYPE)]);
   if (!(await needsFinalizer(origin.stack, { rollout, finalizer }))) return [];
-  return [new FinalizerResource({ name, access, driver, __origin: { ...origin, urn: rollout } }, opts)];
+  return [new FinalizerResource(resourceName, { name, access, driver, __origin: { ...origin, urn: rollout } }, opts)];
 }

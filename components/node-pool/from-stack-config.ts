@@ -1,6 +1,7 @@
 import * as pulumi from "@pulumi/pulumi";
 import { ACCESS_KEYS, CONFIG_PREFIX } from "../../src/config/keys.ts";
-import { readStackConfig } from "../../src/config/stack-config.ts";
+import { type ConfiguredCluster, readFleetConfig } from "../../src/config/fleet-config.ts";
+import { qualifiedName, resourceNameOf } from "../../src/config/fleet-promotion.ts";
 import { stackConfigWarnings, stackFileErrors, stackFileIn } from "../../src/config/stack-file.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { type StackConfigPoolArgs, FROM_CONFIG } from "./stack-config-args.ts";
@@ -21,33 +22,48 @@ function ownConfig(): Record<string, string> {
   return Object.fromEntries(own.map(([key, value]) => [key.slice(CONFIG_PREFIX.length), value]));
 }
 
-/** Declares a NodePool for each pool in the stack's config, or fails the program with every error in it. */
-export function declareConfiguredPools(): Record<string, PoolOutputs> {
-  const values = ownConfig();
-  const { pools, errors: found } = readStackConfig(values);
-  const errors = [...stackFileErrors(stackFileIn(process.cwd(), pulumi.getStack()), values), ...found];
-  if (errors.length > 0) {
-    throw userError(["Nothing was changed. Fix the stack's config:", ...errors].join("\n  "));
-  }
-  for (const warning of stackConfigWarnings(values)) void pulumi.log.warn(warning);
-
+function declareCluster(cluster: ConfiguredCluster, declared: Map<string, NodePool>): void {
+  const { values, pools, upstreams } = cluster;
+  // Pulumi says only that a map holds a secret, not where.
+  const hasSecretClusters = cluster.name !== undefined && isSecret("clusters");
   const access = Object.fromEntries(
     ACCESS_KEYS.filter((key) => key in values).map((key) => [
       key,
-      isSecret(key) ? pulumi.secret(values[key]) : values[key],
+      hasSecretClusters || isSecret(key) ? pulumi.secret(values[key]) : values[key],
     ]),
   );
   // The cast is safe because the schema has accepted these settings, and the provider parses them with the same schema.
   const checked = pools.map((pool) => ({ ...pool, args: { ...pool.settings, ...access } as unknown as NodePoolArgs }));
   const summaries = checked.map(({ name, args }) => poolSummaryOf(name, args));
-  const declared = new Map<string, NodePool>();
   for (const { name, args, dependsOn } of checked) {
     const siblings = summaries.filter((summary) => summary.name !== name);
-    // Pulumi says only that `pools` holds a secret, not where.
-    const configured: StackConfigPoolArgs = { ...args, [FROM_CONFIG]: { secret: isSecret("pools"), siblings } };
-    const dependencies = dependsOn.flatMap((dependency) => declared.get(dependency) ?? []);
-    declared.set(name, new NodePool(name, configured, { dependsOn: dependencies }));
+    const config = { secret: hasSecretClusters || isSecret("pools"), siblings, cluster: cluster.name };
+    const configured: StackConfigPoolArgs = { ...args, name, [FROM_CONFIG]: config };
+    const earlier = [
+      ...dependsOn.map((pool) => resourceNameOf(cluster.name, pool)),
+      ...(upstreams.get(name) ?? []).map(qualifiedName),
+    ];
+    const resourceName = resourceNameOf(cluster.name, name);
+    const aliases = cluster.wasOnlyCluster && resourceName !== name ? [{ name }] : [];
+    const opts = { dependsOn: earlier.flatMap((other) => declared.get(other) ?? []), aliases };
+    declared.set(resourceName, new NodePool(resourceName, configured, opts));
   }
+}
+
+/**
+ * Declares a NodePool for each pool in the stack's config, or fails the program with every error in it. With
+ * `clusters`, the result's keys are `cluster/pool`.
+ */
+export function declareConfiguredPools(): Record<string, PoolOutputs> {
+  const values = ownConfig();
+  const { clusters, errors: found } = readFleetConfig(values);
+  const errors = [...stackFileErrors(stackFileIn(process.cwd(), pulumi.getStack()), values), ...found];
+  if (errors.length > 0) {
+    throw userError(["Nothing was changed. Fix the stack's config:", ...errors].join("\n  "));
+  }
+  for (const warning of stackConfigWarnings(values)) void pulumi.log.warn(warning);
+  const declared = new Map<string, NodePool>();
+  for (const cluster of clusters) declareCluster(cluster, declared);
   return Object.fromEntries(
     [...declared].map(([name, { generation, imageId, nodes, lastRollout, held }]) => [
       name,

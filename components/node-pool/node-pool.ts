@@ -10,6 +10,7 @@ import { registerPeer } from "./peers.ts";
 import { withInheritedRetention } from "../retain-on-delete.ts";
 import { RolloutResource } from "./rollout-resource.ts";
 import type { HeldSummary, RolloutSummary } from "./rollout-summary.ts";
+import { userError } from "../user-error.ts";
 import { secretOutputs, withSecretsMarked } from "../secrets.ts";
 
 /** Under mocks there is no organization unless a test names one. The fallback is the name that a file backend uses. */
@@ -23,7 +24,7 @@ function organization(): string {
 
 /**
  * A pool of Kubernetes nodes on OpenStack, replaced blue/green when its image changes.
- * The resource's name is the pool's: at most 20 lower-case letters, digits and "-".
+ * The pool's name is `name`, or else the resource's: at most 20 lower-case letters, digits and "-".
  *
  * @example
  * ```ts
@@ -42,30 +43,32 @@ export class NodePool extends pulumi.ComponentResource {
   /** With `rollout.whenHeld: return`, this is set while the rollout waits for a later update. */
   readonly held: pulumi.Output<HeldSummary | undefined>;
 
-  constructor(name: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
-    super(POOL_TYPE, name, {}, withInheritedRetention(opts));
-    const { [FROM_CONFIG]: config, ...given }: StackConfigPoolArgs = args;
+  constructor(resourceName: string, args: NodePoolArgs, opts: pulumi.ComponentResourceOptions = {}) {
+    super(POOL_TYPE, resourceName, {}, withInheritedRetention(opts));
+    const { [FROM_CONFIG]: config, name = resourceName, ...given }: StackConfigPoolArgs = args;
+    if (typeof name !== "string") throw userError(`NodePool "${resourceName}", argument name: must be plain text.`);
     const { access, pool } = splitAccess(given);
-    const { cluster } = args;
+    // A pool from stack config may have secret arguments, which cannot be compared.
+    const cluster = config ? { cluster: config.cluster ?? given.cluster } : given;
     const { dependsOn } = opts;
     const secretIfConfigIs = (value: unknown): unknown => (config?.secret ? pulumi.secret(value) : value);
     const peers = pulumi.secret(registerPeer(this, { name, pool, cluster, dependsOn }));
 
     const stack = [organization(), pulumi.getProject(), pulumi.getStack()].join("/");
-    const origin = { stack, declaredIn: config ? "config" : "code" } as const;
+    const origin = { stack, declaredIn: config ? "config" : "code", cluster: config?.cluster } as const;
     const driverAccess = { ...access, kubeconfig: undefined, context: undefined };
     const finalizer = declareFinalizer(
-      { name, access: driverAccess, driver: driverNameOf(pool), origin },
+      { resourceName, name, access: driverAccess, driver: driverNameOf(pool), origin },
       { parent: this, dependsOn },
     );
 
     const rollout = new RolloutResource(
-      name,
+      resourceName,
       {
         name,
         access,
         pool: secretIfConfigIs(withSecretsMarked(pool)),
-        __origin: { urn: pulumi.createUrn(name, ROLLOUT_TYPE, this), ...origin },
+        __origin: { urn: pulumi.createUrn(resourceName, ROLLOUT_TYPE, this), ...origin },
         __followers: secretIfConfigIs(registerPool(this, { summary: poolSummaryOf(name, args), cluster, dependsOn })),
         __siblings: secretIfConfigIs(config?.siblings ?? []),
         __preview: pulumi.runtime.isDryRun() ? peers : undefined,

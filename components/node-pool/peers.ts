@@ -1,13 +1,14 @@
 /** Tells each pool about the others, since Pulumi shows a provider one resource at a time. */
 import { setImmediate } from "node:timers/promises";
 import * as pulumi from "@pulumi/pulumi";
+import { type ClusterArgs, isSameCluster } from "./access.ts";
 import type { PeerPool } from "./contract.ts";
 import { hasOutputs } from "../outputs.ts";
 
 interface PoolDeclaration {
   readonly name: string;
   readonly pool: unknown;
-  readonly cluster: unknown;
+  readonly cluster: ClusterArgs;
   readonly dependsOn: unknown;
 }
 
@@ -30,13 +31,14 @@ export async function registerPeer(resource: object, declaration: PoolDeclaratio
   declared.set(resource, declaration);
   await setImmediate();
   const awaited = [declaration.dependsOn].flat();
-  return [...declared.values()]
-    .filter(({ cluster }) => cluster === declaration.cluster)
-    .map(({ name, pool, dependsOn }) => ({
-      name,
-      // Arguments with outputs are left out, because an output of this pool would make each pool wait for the other.
-      pool: hasOutputs(pool) ? undefined : pool,
-      dependsOn: [dependsOn].flat().flatMap((dependency) => declared.get(dependency)?.name ?? []),
-      awaitsResource: [dependsOn ?? []].flat().some((other) => !declared.has(other) && !awaited.includes(other)),
-    }));
+  const peers: Declarations = new Map(
+    [...declared].filter(([, other]) => isSameCluster(other.cluster, declaration.cluster)),
+  );
+  return [...peers.values()].map(({ name, pool, dependsOn }) => ({
+    name,
+    // Arguments with outputs are left out, because an output of this pool would make each pool wait for the other.
+    pool: hasOutputs(pool) ? undefined : pool,
+    dependsOn: [dependsOn].flat().flatMap((dependency) => peers.get(dependency)?.name ?? []),
+    awaitsResource: [dependsOn ?? []].flat().some((other) => !declared.has(other) && !awaited.includes(other)),
+  }));
 }

@@ -5,5 +5,10 @@ import type { NodePoolArgs } from "./args.ts";
 export const FROM_CONFIG = Symbol("from stack config");
 
 export interface StackConfigPoolArgs extends NodePoolArgs {
-  readonly [FROM_CONFIG]?: { readonly secret: boolean; readonly siblings: readonly PartialPoolConfig[] };
+  readonly [FROM_CONFIG]?: {
+    readonly secret: boolean;
+    readonly siblings: readonly PartialPoolConfig[];
+    /** Its key in `clusters`, if the config has that map. */
+    readonly cluster: string | undefined;
+  };
 }

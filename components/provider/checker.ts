@@ -1,6 +1,7 @@
 /** The read-only half of the provider: `check` and `diff`. */
 import { isDeepStrictEqual } from "node:util";
 import type { PartialPoolConfig, PoolApi, PoolInspection, ProcessEnvironment } from "../../src/service/index.ts";
+import { resourceNameOf } from "../../src/config/fleet-promotion.ts";
 import { ConfigError, isTransient } from "../../src/lib/errors.ts";
 import type { Reason } from "../../src/lib/reasons.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
@@ -32,6 +33,14 @@ const withPinnedIds = (olds: Partial<RolloutInputs>, news: RolloutInputs): Rollo
   clusterId: olds.access?.cluster === news.access.cluster ? olds.clusterId : undefined,
   targetImageId: olds.pool?.image === news.pool.image ? olds.targetImageId : undefined,
 });
+
+/** The same resource under another pool's name would boot a second pool, and forget the servers of the first. */
+function assertRenameIsDeclared({ name: former }: Partial<RolloutInputs>, news: RolloutInputs): void {
+  const spec = parsePoolInputs(news)?.spec;
+  if (former === undefined || !spec || [spec.name, spec.renamedFrom].includes(former.trim())) return;
+  const message = `must be ${former}, which this resource's pool was named until now. Add it, or restore the name.`;
+  throw new ConfigError([{ path: "renamedFrom", reason: "ImmutableField", message }]);
+}
 
 export class PoolChecker {
   readonly #pools: PoolApi;
@@ -65,6 +74,7 @@ export class PoolChecker {
     const errors: string[] = [];
     let live: PoolInspection | undefined;
     try {
+      assertRenameIsDeclared(olds, inputs);
       live = await this.#validate(inputs, olds.clusterId);
     } catch (error) {
       // A preview continues with a partial plan. The update that follows repeats the check, and fails on this error.
@@ -138,9 +148,10 @@ export class PoolChecker {
 
   /** Looks up the images and flavors of the stack's other pools, once, before the first pool can start. */
   async #validateSiblings(inputs: RolloutInputs, isPreview: boolean): Promise<string[]> {
-    this.#validatedPools.add(inputs.name);
-    const due = (inputs.__siblings ?? []).filter(({ name }) => !this.#validatedPools.has(name));
-    for (const { name } of due) this.#validatedPools.add(name);
+    const keyOf = (pool: string): string => resourceNameOf(inputs.__origin.cluster, pool);
+    this.#validatedPools.add(keyOf(inputs.name));
+    const due = (inputs.__siblings ?? []).filter(({ name }) => !this.#validatedPools.has(keyOf(name)));
+    for (const { name } of due) this.#validatedPools.add(keyOf(name));
     return (await Promise.all(due.map((sibling) => this.#validateSibling(sibling, inputs, isPreview)))).flat();
   }
 

@@ -19,7 +19,7 @@ export function formatErrorWith(error: unknown, describe: (fieldError: FieldErro
 export const formatPoolError = (
   error: unknown,
   { name, __origin }: Pick<RolloutInputs, "name" | "__origin">,
-): string[] => formatErrorWith(error, (fieldError) => describePoolFieldError(name, __origin.declaredIn, fieldError));
+): string[] => formatErrorWith(error, (fieldError) => describePoolFieldError(name, __origin, fieldError));
 
 /** Fails a step, and leaves the resource's state as it was. */
 export class StepFailure extends Error {

@@ -24,7 +24,7 @@ export class UpdatePreflight {
   async blockedReasons(inputs: RolloutInputs, peers: readonly PeerPool[]): Promise<string[]> {
     const parsed = parsePoolInputs(inputs);
     if (!parsed || parsed.spec.agent || peers.length < 2) return [];
-    const cluster = parsed.clusterId ?? parsed.access.cluster;
+    const cluster = JSON.stringify({ ...parsed.access, cluster: parsed.clusterId ?? parsed.access.cluster });
     // A pool that waits for another resource is not checked yet. That resource, such as a budget, may lift its blocker.
     const known = peers.map((peer) => (peer.awaitsResource ? { ...peer, pool: undefined } : peer));
     const blocked =

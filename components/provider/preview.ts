@@ -103,10 +103,13 @@ export class PlanPreviewer {
       ({ name, action, warnings }) =>
         action === "remove" || (name === inputs.name && (action !== "none" || warnings.length > 0)),
     );
-    const due = shown.filter((pool) => !this.#printed.has(poolText(pool)));
+    // The pools of two clusters may well have the same plan, and each has to show it.
+    const cluster = JSON.stringify(parsed.access);
+    const isNew = (text: string): boolean => !this.#printed.has(cluster + text);
+    const due = shown.filter((pool) => isNew(poolText(pool)));
     if (due.length === 0) return [];
-    const texts = [...due.map(poolText), ...notesText(plan)].filter((text) => !this.#printed.has(text));
-    for (const text of texts) this.#printed.add(text);
+    const texts = [...due.map(poolText), ...notesText(plan)].filter(isNew);
+    for (const text of texts) this.#printed.add(cluster + text);
     // The texts are sent as one message, because Pulumi shows the first line of the last message on the resource's row.
     return [{ kind: due.some(needsWarning) || plan.parked.length > 0 ? "warning" : "info", text: texts.join("\n") }];
   }

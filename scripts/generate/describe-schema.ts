@@ -24,6 +24,8 @@ export interface ConfigKey {
   readonly defaultText: string | undefined;
   readonly replacesServers: boolean;
   readonly example: string | undefined;
+  /** Pulumi needs this argument before any output is known. */
+  readonly isPlain?: boolean;
 }
 
 type Schema = z.core.$ZodType;

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { format, resolveConfig } from "prettier";
 import { jsonSchema } from "../../src/reports/plan/json-schema.ts";
-import { accessType, clusterApiDrainType, heatType, poolType } from "./config-types.ts";
+import { accessType, clusterApiDrainType, heatType, nameArgument, poolType } from "./config-types.ts";
 import { renderArguments } from "./render-arguments.ts";
 import { fillTables } from "./render-tables.ts";
 
@@ -21,7 +21,10 @@ export async function generateFiles(): Promise<Map<string, string>> {
   const pages = new Map(PAGES_WITH_TABLES.map((path) => [path, readFileSync(join(ROOT, path), "utf8")]));
   const files = new Map([
     // In code, each pool has the keys that stack config sets once for the cluster.
-    ["components/node-pool/args.ts", renderArguments({ ...poolType, keys: [...accessType.keys, ...poolType.keys] })],
+    [
+      "components/node-pool/args.ts",
+      renderArguments({ ...poolType, keys: [nameArgument, ...accessType.keys, ...poolType.keys] }),
+    ],
     ...fillTables(pages, [accessType, poolType, heatType, clusterApiDrainType]),
     ["docs/reference/plan.schema.json", JSON.stringify(jsonSchema, undefined, 2)],
   ]);

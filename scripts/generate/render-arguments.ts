@@ -55,7 +55,7 @@ function renderKey(key: ConfigKey): string {
     ...(shownDefault ? [`@defaultValue ${shownDefault}`] : []),
     ...(key.example ? [`@example \`${key.example}\``] : []),
   ]);
-  return `${comment}\nreadonly ${key.name}${key.required ? "" : "?"}: ${inputType(key.type)};`;
+  return `${comment}\nreadonly ${key.name}${key.required ? "" : "?"}: ${key.isPlain ? plainType(key.type) : inputType(key.type)};`;
 }
 
 export function renderArguments(root: ObjectType): string {

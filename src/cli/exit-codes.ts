@@ -10,3 +10,7 @@ export const EXIT = {
 } as const;
 
 export type ExitCode = (typeof EXIT)[keyof typeof EXIT];
+
+/** Returns the code of a command that has done several things. */
+export const worstOf = (codes: readonly ExitCode[]): ExitCode =>
+  [EXIT.failed, EXIT.blocked].find((code) => codes.includes(code)) ?? EXIT.ok;

@@ -26,11 +26,8 @@ const spec = () => new Option("--spec <file>", 'read the config from YAML or JSO
 const owner = () =>
   new Option("--owner <name>", 'who owns the pools of a spec (default: "default")').conflicts("stack");
 const cluster = () =>
-  new Option("--cluster <name>", "only name the cluster, and take the rest from the environment").conflicts([
-    "stack",
-    "spec",
-    "configFile",
-  ]);
+  new Option("--cluster <name>", "choose a cluster of the config; with no config, take the rest from the environment");
+const clusterOfConfig = () => new Option("--cluster <name>", "only this cluster of the config");
 
 function buildProgram(context: CommandContext, done: (code: ExitCode) => void): Command {
   const program = new Command("node-rollout")
@@ -51,6 +48,7 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
       .addOption(spec());
 
   command("plan", "forecast what a rollout would do, changing nothing")
+    .addOption(clusterOfConfig())
     .addOption(
       new Option("--owner <name>", "with --spec: also check that the pools are this owner's").conflicts("stack"),
     )
@@ -58,6 +56,7 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
     .action(async (options) => done(await (await import("./commands/plan.ts")).plan(options, context)));
 
   command("apply", "bring the pools to their config, with no pulumi up")
+    .addOption(clusterOfConfig())
     .addOption(owner())
     .option("-y, --yes", "accepted for scripts: apply never asks")
     .action(async (options) => done(await (await import("./commands/apply.ts")).apply(options, context)));
@@ -67,6 +66,7 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
     .description('delete the pools of a spec, as their onDelete says; for a stack, use "pulumi destroy"')
     .argument("[pools...]", "default: all of the spec")
     .addOption(spec().makeOptionMandatory())
+    .addOption(clusterOfConfig())
     .addOption(owner())
     .option("-y, --yes", "do not ask")
     .action(async (pools, options) =>
@@ -75,6 +75,7 @@ function buildProgram(context: CommandContext, done: (code: ExitCode) => void): 
 
   command("replace", "swap nodes for new ones on their pool's present image")
     .argument("<nodes...>", "each a node's name, a server's id, an index N, or POOL/N")
+    .addOption(clusterOfConfig())
     .option("-y, --yes", "do not ask, not even to power off a node that is unreachable")
     .action(async (nodes, options) =>
       done(await (await import("./commands/replace.ts")).replace(nodes, options, context)),

@@ -5,6 +5,10 @@ import { accessShape } from "./schema/access.ts";
 export const ACCESS_KEYS = Object.keys(accessShape) as readonly (keyof typeof accessShape)[];
 export const CONFIG_PREFIX = "node-rollout:";
 
+/** Returns what stands before the keys of one entry of `clusters`. */
+export const clusterPrefix = (prefix: string, cluster: string | undefined): string =>
+  cluster === undefined ? prefix : `${prefix}clusters.${cluster}.`;
+
 /** Formats a pool's field error as one line that starts with the key to edit. */
 export function describeFieldError(pool: string, { path, message }: FieldError, prefix = CONFIG_PREFIX): string {
   const isTopLevelKey = ACCESS_KEYS.some((key) => key === path);

@@ -10,7 +10,13 @@ import { encryptedPaths } from "./spec-file.ts";
 import { isMapping } from "./stack-config.ts";
 import { editYaml } from "./yaml-editor.ts";
 
-const POOLS_PATHS = [["config", `${CONFIG_PREFIX}pools`], ["config", "pools"], [`${CONFIG_PREFIX}pools`], ["pools"]];
+/** Returns the places where a file may have one of the config's top-level keys. */
+const pathsOf = (key: string): string[][] => [
+  ["config", CONFIG_PREFIX + key],
+  ["config", key],
+  [CONFIG_PREFIX + key],
+  [key],
+];
 
 export interface PoolFile {
   readonly isEncrypted: (path: readonly string[]) => boolean;
@@ -47,14 +53,23 @@ function replaceFile(file: string, text: string): void {
   }
 }
 
-export function openPoolFile(file: string, pool: string): PoolFile {
+/** In a fleet, the edits go below `cluster`, so that they change no other cluster. */
+export function openPoolFile(file: string, pool: string, cluster?: string): PoolFile {
   const document = documentIn(file);
-  const root = POOLS_PATHS.map((path) => [...path, pool]).find((path) => isMapping(valueAt(document, path)));
+  const find = (key: string, name: string): string[] | undefined =>
+    pathsOf(key)
+      .map((path) => [...path, name])
+      .find((path) => isMapping(valueAt(document, path)));
+  const inPools = find("pools", pool);
+  const root = cluster === undefined ? inPools : find("clusters", cluster)?.concat("pools", pool);
+  const shared = cluster !== undefined && inPools ? valueAt(document, inPools) : undefined;
   const refusal = (why: string): InputError => new InputError(`${file} is unchanged, as ${why}. Edit it by hand.`);
   return {
-    isEncrypted: (path) => root !== undefined && isEncrypted(valueAt(document, root), path),
+    isEncrypted: (path) => [shared, root && valueAt(document, root)].some((settings) => isEncrypted(settings, path)),
     write(edits) {
       if (!root) throw refusal(`it does not hold pool ${pool} as a plain map`);
+      const kept = edits.find(({ path, value }) => value === undefined && valueAt(shared, path) !== undefined);
+      if (kept) throw refusal(`${kept.path.join(".")} has to go, and all clusters share it`);
       const fromTop = edits.map(({ path, value }) => ({ path: [...root, ...path], value }));
       const edited = editYaml(readFileSync(file, "utf8"), fromTop);
       if (edited === undefined) throw refusal("these keys are shared through a YAML anchor, or it is not UTF-8");

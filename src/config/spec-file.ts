@@ -67,7 +67,8 @@ export function parseSpec(text: string, file: string): ConfigValues {
   for (const [key, value] of own) {
     const name = key.startsWith(CONFIG_PREFIX) ? key.slice(CONFIG_PREFIX.length) : key;
     if (values.has(name)) throw new InputError(`${file} has both ${name} and ${CONFIG_PREFIX}${name}. Remove one.`);
-    if (name !== "pools" && typeof value === "object") throw new InputError(`${file}: ${key} must be text.`);
+    if (name !== "pools" && name !== "clusters" && typeof value === "object")
+      throw new InputError(`${file}: ${key} must be text.`);
     values.set(name, typeof value === "string" ? value : JSON.stringify(value));
   }
   const prefix = own.some(([key]) => key.startsWith(CONFIG_PREFIX)) ? CONFIG_PREFIX : "";

@@ -8,7 +8,7 @@ import { parseAccess } from "./cluster-access.ts";
 import { ACCESS_KEYS, CONFIG_PREFIX, describeFieldError } from "./keys.ts";
 import { sortByDependencies } from "../lib/dependency-order.ts";
 
-export const STACK_KEYS = [...ACCESS_KEYS, "pools"] as const;
+export const STACK_KEYS = [...ACCESS_KEYS, "pools", "clusters"] as const;
 
 export interface ConfiguredPool {
   readonly name: string;
@@ -32,28 +32,37 @@ const isNameList = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === "string");
 
 const namesIn = (value: unknown): string[] => (isNameList(value) ? value.map((name) => name.trim()) : []);
-const trimmed = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
+export const trimmed = (value: unknown): unknown => (typeof value === "string" ? value.trim() : value);
 
 const isNestedDeeperThan = (value: unknown, levels: number): boolean =>
   typeof value === "object" &&
   value !== null &&
   (levels === 0 || Object.values(value).some((item) => isNestedDeeperThan(item, levels - 1)));
 
-/** Returns the pools by their trimmed names, or a message that says what is wrong with the map as a whole. */
-function parsePoolMap(json: string | undefined): ConfigMapping | string {
+interface MapKind {
+  readonly noun: string;
+  readonly limit: number;
+  readonly advice: string;
+}
+
+export const POOL_MAP: MapKind = {
+  noun: "pool",
+  limit: MAX_POOLS,
+  advice: "Give a map from each pool's name to its image, flavor and size, or {} for no pools.",
+};
+
+/** Returns the entries by their trimmed names, or a message that says what is wrong with the map as a whole. */
+export function parseNamedMap(json: string | undefined, { noun, limit, advice }: MapKind): ConfigMapping | string {
   if (Buffer.byteLength(json ?? "") > MAX_FILE_BYTES)
     return `is larger than ${formatMiB(MAX_FILE_BYTES)}. Split the stack.`;
   const value = parseJson(json ?? "");
-  if (!isMapping(value)) {
-    // Read as "no pools", a lost or mistyped key would delete them all.
-    const advice = "Give a map from each pool's name to its image, flavor and size, or {} for no pools.";
-    return `${json === undefined ? "is missing" : "is not a map"}. ${advice}`;
-  }
+  // Read as an empty map, a lost or mistyped key would delete every pool.
+  if (!isMapping(value)) return `${json === undefined ? "is missing" : "is not a map"}. ${advice}`;
   if (isNestedDeeperThan(value, MAX_NESTING)) return `is nested more than ${MAX_NESTING} levels deep. Flatten it.`;
   const entries = Object.entries(value).map(([name, entry]) => [name.trim(), entry] as const);
-  if (entries.length > MAX_POOLS) return `has more than ${MAX_POOLS} pools. Split the stack.`;
+  if (entries.length > limit) return `has more than ${limit} ${noun}s. Split the stack.`;
   const duplicate = entries.find(([name], at) => entries.findIndex(([other]) => other === name) !== at);
-  return duplicate ? `has the pool ${duplicate[0]} twice, but for spaces. Keep one.` : Object.fromEntries(entries);
+  return duplicate ? `has the ${noun} ${duplicate[0]} twice, but for spaces. Keep one.` : Object.fromEntries(entries);
 }
 
 function misplacedKeyError(key: string, prefix: string): FieldError {
@@ -64,9 +73,17 @@ function misplacedKeyError(key: string, prefix: string): FieldError {
 
 const isWorkerPool = (entry: unknown): boolean => !isMapping(entry) || entry.controlPlane === undefined;
 
-/** Workers wait for the control plane, whether or not they say so. */
+/** Returns the entries of `promoteFrom` as the user wrote them. The schema reports any that is not a map. */
+export const upstreamsIn = (entry: unknown): ConfigMapping[] =>
+  isMapping(entry) && Array.isArray(entry.promoteFrom) ? entry.promoteFrom.filter(isMapping) : [];
+
+/** Workers wait for the control plane, and a pool for those that it is promoted from, whether or not they say so. */
 function dependenciesOf(entry: ConfigMapping, all: ConfigMapping): string[] {
-  const named = namesIn(entry.dependsOn);
+  const promoting = upstreamsIn(entry).flatMap(({ cluster, pool }) => (cluster === undefined ? namesIn([pool]) : []));
+  const named = [
+    ...namesIn(entry.dependsOn),
+    ...promoting.filter((name) => Object.hasOwn(all, name) && all[name] !== entry),
+  ];
   if (!isWorkerPool(entry)) return named.filter((name) => !isWorkerPool(all[name]));
   return [...new Set([...named, ...Object.keys(all).filter((name) => !isWorkerPool(all[name]))])];
 }
@@ -146,7 +163,7 @@ export function readStackConfig(values: Readonly<Record<string, string>>, prefix
       .map((key) => topLevelError(key, describeUnknownKey(key, STACK_KEYS))),
     ...parseAccess(values).fieldErrors.map(({ path, message }) => topLevelError(path, message)),
   ];
-  const table = parsePoolMap(values.pools);
+  const table = parseNamedMap(values.pools, POOL_MAP);
   if (typeof table === "string") return { pools: [], errors: [...fieldErrors, topLevelError("pools", table)] };
   const read = Object.keys(table).map((name) => readPool(name, table, prefix));
   const poolErrors = read.flatMap(({ pool, fieldErrors }) =>

@@ -39,6 +39,6 @@ export function stackFileErrors(file: string, values: Readonly<Record<string, st
 
 /** Warns of values that YAML may have changed. With --config-file, a program cannot find the file to check it. */
 export const stackConfigWarnings = (values: Readonly<Record<string, string>>): string[] =>
-  findFractionalNumbers(parseJson(values.pools ?? ""), [`${CONFIG_PREFIX}pools`]).map(
-    (path) => `${formatFieldPath(path)}: arrives as a number, which loses any 0 at its end. Put it in quotes.`,
-  );
+  ["pools", "clusters"]
+    .flatMap((key) => findFractionalNumbers(parseJson(values[key] ?? ""), [CONFIG_PREFIX + key]))
+    .map((path) => `${formatFieldPath(path)}: arrives as a number, which loses any 0 at its end. Put it in quotes.`);

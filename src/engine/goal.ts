@@ -3,6 +3,7 @@ import type { Reason } from "../lib/reasons.ts";
 import type { Journal, PoolOwner, Template } from "./journal.ts";
 import type { BasePoolSpec } from "../config/schema/base-pool.ts";
 import type { DriverRules } from "./model/driver-rules.ts";
+import type { Promotion } from "./model/promotion.ts";
 import type { GoalSpec, PoolOnlyKey } from "./model/goal-spec.ts";
 
 interface GoalBase {
@@ -33,6 +34,8 @@ export interface ApplyGoal extends GoalBase {
   readonly avoid?: readonly string[];
   /** The names of all the pools that wait for this one. */
   readonly dependents?: readonly string[] | undefined;
+  /** What the pools of `promoteFrom` say to the template's image, if the service had reason to ask. */
+  readonly promotion?: Promotion | undefined;
   /** These servers are replaced. `mayStop` is the consent to power off one whose node is unreachable. */
   readonly replace?: { readonly serverIds: readonly string[]; readonly mayStop: boolean } | undefined;
 }

@@ -2,6 +2,7 @@
 
 const MIB = 2 ** 20;
 
+export const MAX_CLUSTERS = 100;
 export const MAX_POOLS = 1000;
 export const MAX_POOL_SIZE = 10_000;
 

@@ -151,6 +151,10 @@ export const REASONS = [
   "AwaitingApproval",
   // The rollout waits for the next maintenance window.
   "OutsideMaintenanceWindow",
+  // A pool of promoteFrom has not yet run the new image well for long enough.
+  "AwaitingPromotion",
+  // A pool of promoteFrom has rolled the new image back.
+  "RolledBackUpstream",
   // Healthy pods or nodes are being watched for the length of soak or canarySoak.
   "Soaking",
   // The pool waits for, or is stopped by, another pool or guard: a dependency, the control plane, or one that is blocked or has failed.

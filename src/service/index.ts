@@ -27,6 +27,7 @@ import type { Timeline } from "../reports/timeline/timeline.ts";
 import type { ImportProposal } from "./import/import.ts";
 import type { BlockedPool, ClusterPlan } from "./plan/plan.ts";
 import { PoolService } from "./pool-service.ts";
+import { type AbortRollout, PromotedPools } from "./promotion/promoted-pools.ts";
 import type { LoginApi, PoolApi, PoolRequest } from "./requests.ts";
 import { startWatchdog } from "./runs/watchdog.ts";
 import type { ClusterStatus } from "./status/cluster-status.ts";
@@ -90,6 +91,22 @@ export const planPools = async (request: PlanRequest): Promise<ClusterPlan> =>
 export const blockedPools = async (request: PlanRequest): Promise<BlockedPool[]> =>
   (await import("./plan/plan.ts")).blockedPools(request);
 
+const abortRollout: AbortRollout = ({ access, env, cwd, spec }, by, signal) => {
+  const viaAgent = spec.agent && { isNova: spec.nova !== undefined };
+  // The run has checked the cluster itself, so a cloud that is out of reach needs no warning.
+  return controlRollouts({
+    access,
+    env,
+    cwd,
+    signal,
+    viaAgent,
+    kind: "abort",
+    pools: [spec.name],
+    by,
+    warn: () => undefined,
+  });
+};
+
 /**
  * Connects pools and guards that share one loop for each cluster, until `shutdown`. Requests that overlap also share
  * their reads, and so do those that follow one another within `lingerMs`. A pool with `agent` goes to its cluster's
@@ -106,13 +123,19 @@ export function connectPools({ lingerMs = 0, watchdog = false, runner = "" } = {
   const direct = new PoolService(watchdog ? withWatchdog : named, lingerMs);
   const delegated = new AgentPools(adapters, direct);
   const poolsFor = ({ spec }: PoolRequest): PoolApi => (spec.agent ? delegated : direct);
+  const routed: Pick<PoolApi, "inspectPool" | "applyPool"> = {
+    inspectPool: (request) => poolsFor(request).inspectPool(request),
+    applyPool: (request, observer, signal) => poolsFor(request).applyPool(request, observer, signal),
+  };
+  const promoted = new PromotedPools(adapters, routed, abortRollout);
   return {
     guards: direct.guards,
     logIn: direct.logIn,
-    inspectPool: (request) => poolsFor(request).inspectPool(request),
-    applyPool: (request, observer, signal) => poolsFor(request).applyPool(request, observer, signal),
+    inspectPool: routed.inspectPool,
+    applyPool: promoted.applyPool,
     deletePool: (request, observer, signal) => poolsFor(request).deletePool(request, observer, signal),
     async shutdown() {
+      promoted.shutdown();
       await Promise.all([direct.shutdown(), delegated.shutdown()]);
     },
   };

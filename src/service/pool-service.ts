@@ -1,6 +1,6 @@
 import { isSameTemplate } from "../engine/model/generation.ts";
 import type { Goal, ProgressObserver, Outcome } from "../engine/goal.ts";
-import type { Template } from "../engine/journal.ts";
+import type { Journal, Template } from "../engine/journal.ts";
 import type { UpkeepInput } from "../engine/model/node-upkeep.ts";
 import type { PoolSpec } from "../config/schema/pool.ts";
 import type { CloudView } from "../engine/model/cloud.ts";
@@ -32,6 +32,10 @@ import { ClusterReaderCache } from "./connection/reader-cache.ts";
 const DELETED: Outcome = { kind: "done", journal: undefined, nodes: [] };
 
 const clusterOf = ({ clusterId, access }: PoolRequest): string => clusterId ?? access.cluster;
+
+/** A cluster that no API lists has only its name, which is unique in one region of one cloud. */
+const groupKey = ({ access }: PoolRequest, { uuid, standalone }: Cluster, group: string): string =>
+  JSON.stringify([uuid, group, ...(standalone ? [access.cloud, access.region] : [])]);
 
 async function readClusterState(
   reader: ClusterReader,
@@ -102,7 +106,7 @@ export class PoolService implements PoolApi, LoginApi {
   readonly #stopping = new AbortController();
   readonly #readers: ClusterReaderCache;
   readonly #runs: RunManager;
-  /** Maps "cluster uuid/group" to an owner's id, so that deleting a renamed or replaced pool spares its successor's groups. */
+  /** Maps each group to an owner's id, so that deleting a renamed or replaced pool spares its successor's groups. */
   readonly #owners = new Map<string, string>();
 
   constructor(adapters: Adapters, cacheTtlMs = 0) {
@@ -132,10 +136,11 @@ export class PoolService implements PoolApi, LoginApi {
         value && (await catchFieldErrors(reader.preparePool(cluster, { ...request, template: value.template })));
       const journal = journalOf(request.spec.name, journals);
       const now = this.#adapters.clock.now();
-      for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, journal?.owner.id ?? "");
+      if (journal) this.#recordOwner(request, cluster, journal, journal.owner.id);
       return {
         clusterId: cluster.uuid,
         imageId: value?.template.imageId,
+        image: value?.template,
         fieldErrors: prepared?.fieldErrors ?? fieldErrors,
         journal,
         ...(journal
@@ -160,7 +165,7 @@ export class PoolService implements PoolApi, LoginApi {
   };
 
   async #apply(request: ApplyRequest, observer: ProgressObserver, signal?: AbortSignal): Promise<Outcome> {
-    const { spec, owner, dependents = [], replace } = request;
+    const { spec, owner, dependents = [], replace, promotion } = request;
     const { warnings, ...runRequest } = await this.#withReader(request, async (reader) => {
       const reading = readClusterState(reader, request);
       const [[cluster, view, { nodes }], resolved] = await allOrFieldErrors([
@@ -177,6 +182,7 @@ export class PoolService implements PoolApi, LoginApi {
         avoid,
         dependents: dependents.map(({ name }) => name),
         ...(replace && { replace }),
+        ...(promotion && { promotion }),
         ...(request.previous && { existed: true }),
       };
       return { ...prepared, cluster, nodes, goal, journaledPools: await reader.journaledPools() };
@@ -185,7 +191,7 @@ export class PoolService implements PoolApi, LoginApi {
     for (const { message, reason } of warnings) observer.notice("warning", message, reason);
     const outcome = await this.#join(runRequest, request, observer, signal);
     const journal = outcome.kind === "refused" ? undefined : outcome.journal;
-    for (const { group } of journal?.generations ?? []) this.#recordOwner(cluster, group, owner.id);
+    if (journal) this.#recordOwner(request, cluster, journal, owner.id);
     return outcome;
   }
 
@@ -226,7 +232,7 @@ export class PoolService implements PoolApi, LoginApi {
       return { cluster, nodes, pool, journaledPools: await reader.journaledPools() };
     }
     const { id } = request.owner;
-    const isOwn = (group: string): boolean => (this.#owners.get(`${cluster.uuid}/${group}`) ?? id) === id;
+    const isOwn = (group: string): boolean => (this.#owners.get(groupKey(request, cluster, group)) ?? id) === id;
     const confirmEmpty = (): Promise<void> => confirmDeleted(reader, request, `server of pool ${name}`);
     const { clock } = this.#adapters;
     await deleteWithoutKubernetes(
@@ -238,8 +244,8 @@ export class PoolService implements PoolApi, LoginApi {
     return undefined;
   }
 
-  #recordOwner(cluster: Cluster, group: string, id: string): void {
-    this.#owners.set(`${cluster.uuid}/${group}`, id);
+  #recordOwner(request: PoolRequest, cluster: Cluster, { generations }: Journal, id: string): void {
+    for (const { group } of generations) this.#owners.set(groupKey(request, cluster, group), id);
   }
 
   #withReader<T>(connectionConfig: ConnectionConfig, work: (reader: ClusterReader) => Promise<T>): Promise<T> {

@@ -5,6 +5,7 @@ import type { ProgressObserver, Outcome, ApplyGoal } from "../engine/goal.ts";
 import type { Journal, PoolOwner } from "../engine/journal.ts";
 import type { Member } from "../engine/model/cloud.ts";
 import type { Node } from "../engine/model/cluster.ts";
+import type { ImageIdentity } from "../engine/model/image-history.ts";
 import type { PoolSpec } from "../config/schema/pool.ts";
 import type { CloudScope } from "./connection/cloud-scope.ts";
 import type { Login } from "../drivers/plugin.ts";
@@ -40,6 +41,7 @@ export interface ApplyRequest extends PoolRequest {
   /** These pools wait for this one. */
   readonly dependents?: readonly PartialPoolConfig[] | undefined;
   readonly replace?: ApplyGoal["replace"];
+  readonly promotion?: ApplyGoal["promotion"];
   /** The spec that was last applied. A driver may need it to boot the old generation in a rollback. */
   readonly previous?: PoolSpec | undefined;
 }
@@ -62,6 +64,8 @@ export interface PoolInspection {
   readonly clusterId: string;
   /** `spec.image` resolves to this id. It is absent if there are field errors. */
   readonly imageId: string | undefined;
+  /** The same image, with what tells it in another cloud. */
+  readonly image?: ImageIdentity | undefined;
   /** These are the errors in the image, the flavor and the driver's own keys. */
   readonly fieldErrors: readonly FieldError[];
   readonly journal: Journal | undefined;

@@ -14,7 +14,7 @@ export const USERS = { plan: "guest-2", apply: "guest-1" } as const;
 
 const page = (name: string): string => readFileSync(new URL(`../../docs/${name}.md`, import.meta.url), "utf8");
 
-export const rolesTo = (purpose: Purpose | "join", listedIn = "reference/kubernetes") =>
+export const rolesTo = (purpose: Purpose | "join" | "promote", listedIn = "reference/kubernetes") =>
   parseAllDocuments(new RegExp(`### To ${purpose}\n.*?\`\`\`yaml\n(.*?)\`\`\``, "s").exec(page(listedIn))[1]).map(
     (document) => document.toJS(),
   );

@@ -38,11 +38,12 @@ export async function rollback(pool: string, options: RollbackOptions, context: 
   if (write && path === undefined) throw new InputError("--write needs a file. Give --stack NAME or --spec FILE.");
   const source = await readConfigSource(options, context);
   const { access, viaAgent } = source;
-  const file = path === undefined ? undefined : openPoolFile(path, pool);
+  const cluster = source.isInFleet && source.hasConfig ? source.name : undefined;
+  const file = path === undefined ? undefined : openPoolFile(path, pool, cluster);
   const warn = warningPrinter(terminal);
   const present = { spec: presentSpec(source, pool, write), isEncrypted: file?.isEncrypted ?? (() => false) };
   const config = await findRollbackConfig({ access, viaAgent, env, cwd, signal, warn, pool, ...present });
-  terminal.print(renderRollback(pool, config, options.spec !== undefined));
+  terminal.print(renderRollback(pool, config, { isSpec: options.spec !== undefined, cluster }));
   for (const text of config.omissions) warn(text);
   if (!write || !file) return EXIT.ok;
   const keys = config.edits.map((edit) => edit.path.join(".")).join(", ");
@@ -50,5 +51,9 @@ export async function rollback(pool: string, options: RollbackOptions, context: 
   const result = keys === "" ? "Nothing to change" : `Changed ${keys}`;
   const next = source.isStack ? "pulumi up" : "node-rollout apply";
   terminal.printError(`${result} in ${relative(cwd, path ?? "")}. Nothing rolls until you run "${next}".`);
+  if (cluster !== undefined && keys !== "")
+    terminal.printError(
+      `These keys are now cluster ${cluster}'s own. Remove them when it is to follow the fleet again.`,
+    );
   return EXIT.ok;
 }

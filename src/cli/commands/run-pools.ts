@@ -6,7 +6,7 @@ import type { PoolOwner } from "../../engine/journal.ts";
 import type { DeclaredPool, ConfigSource } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
 import { formatError, formatFieldErrors, formatProblem } from "../errors.ts";
-import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { EXIT, type ExitCode, worstOf } from "../exit-codes.ts";
 import { runInDependencyOrder } from "../../lib/dependency-order.ts";
 import { ProgressDisplay } from "../view/progress-display.ts";
 
@@ -81,5 +81,5 @@ export async function runPoolCommand<Pool extends DeclaredPool>(
     },
   });
   if (codes.size > 0) signal.throwIfAborted();
-  return [EXIT.failed, EXIT.blocked].find((code) => codes.has(code)) ?? EXIT.ok;
+  return worstOf([...codes]);
 }

@@ -1,13 +1,11 @@
-import { type ClusterStatus, openStatusSource } from "../../service/index.ts";
-import { isTransient } from "../../lib/errors.ts";
-import type { ClusterPlan } from "../../engine/forecast/plan.ts";
-import { readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
+import type { ClusterStatus } from "../../service/index.ts";
+import { readConfigSources, type ConfigSourceOptions, singleSourceOf } from "../config-source.ts";
 import type { CommandContext } from "../context.ts";
-import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
+import { StatusFeed } from "../status-feed.ts";
 import type { Terminal } from "../terminal.ts";
-import { TimeEstimator } from "../time-estimator.ts";
-import { changedLines, statusLines } from "../view/status.ts";
+import { changedParagraphs, type FleetStatus, fleetStatusLines } from "../view/fleet-status.ts";
+import { changedLines, statusLines, type StatusViewOptions } from "../view/status.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
 
@@ -20,75 +18,63 @@ interface StatusOptions extends ConfigSourceOptions {
   readonly json?: boolean;
 }
 
+type Status = ClusterStatus | FleetStatus;
+
+const linesOf = (status: Status, options: StatusViewOptions): string[] =>
+  "clusters" in status ? fleetStatusLines(status, options) : statusLines(status, options);
+
 /** The countdown is left out, so that a log gets no new line when only the time left has changed. */
-const serializeWithoutCountdown = (status: ClusterStatus): string =>
+const serializeWithoutCountdown = (status: Status): string =>
   JSON.stringify(status, (key, value: unknown) => (key === "secondsLeft" ? value !== undefined : value));
 
-function createStatusPrinter(terminal: Terminal, json: boolean): (status: ClusterStatus) => void {
+function createStatusPrinter(terminal: Terminal, json: boolean): (status: Status) => void {
   let [lastState, lastLines] = ["", [] as string[]];
   return (status) => {
-    if (terminal.isInteractive && !json) return terminal.draw(statusLines(status, terminal).join("\n"));
+    if (terminal.isInteractive && !json) return terminal.draw(linesOf(status, terminal).join("\n"));
     if (serializeWithoutCountdown(status) === lastState) return;
     lastState = serializeWithoutCountdown(status);
     if (json) return terminal.print(JSON.stringify(status));
-    const lines = statusLines(status, { isInteractive: false });
-    const changed = changedLines(lastLines, lines);
+    const lines = linesOf(status, { isInteractive: false });
+    const changed = "clusters" in status ? changedParagraphs(lastLines, lines) : changedLines(lastLines, lines);
     lastLines = lines;
     if (changed.length > 0) terminal.print(changed.join("\n"));
   };
 }
 
-async function watch(
-  read: () => Promise<ClusterStatus>,
-  show: (status: ClusterStatus) => void,
-  signal: AbortSignal,
-): Promise<void> {
-  let last: ClusterStatus | undefined;
+async function watch(read: () => Promise<Status>, show: (status: Status) => void, signal: AbortSignal): Promise<void> {
   while (!signal.aborted) {
     const startedAt = performance.now();
-    try {
-      last = await read();
-      show(last);
-    } catch (error) {
-      signal.throwIfAborted();
-      if (!last || !isTransient(error)) throw error;
-      show({ ...last, gaps: [`All of this is out of date: ${formatProblem(error, "status")}`] });
-    }
+    show(await read());
     const sleepMs = Math.max(INTERVAL_MS, (performance.now() - startedAt) * (1 / MAX_READ_DUTY_CYCLE - 1));
     await sleep(monotonicClock, Math.min(sleepMs, 15 * INTERVAL_MS), signal);
-    signal.throwIfAborted();
   }
 }
 
 export async function status(options: StatusOptions, context: CommandContext): Promise<ExitCode> {
-  const { terminal, env, cwd, signal } = context;
-  const { json = false } = options;
-  const source = await readConfigSource(options, context);
-  const { access, viaAgent } = source;
-  const reader = await openStatusSource({ access, env, cwd, viaAgent }, signal);
-  const forecast = async (): Promise<ClusterPlan> => (await import("./plan.ts")).forecast(source, context);
-  const timeLeft = new TimeEstimator(options.cluster === undefined && !viaAgent ? forecast : undefined, Date.now);
+  const { terminal, signal } = context;
+  const { json = false, watch: isWatching = false } = options;
+  const sources = await readConfigSources(options, context);
+  const feeds = sources.map((source) => new StatusFeed(source, context));
+  const single = singleSourceOf(sources, options) && feeds[0];
+  const read = async (): Promise<Status> =>
+    single?.read(isWatching) ?? {
+      version: 1,
+      clusters: await Promise.all(feeds.map((feed) => feed.readOrExplain(isWatching))),
+    };
   try {
-    if (options.watch) {
-      const read = async (): Promise<ClusterStatus> => {
-        const now = await reader.read();
-        void timeLeft.refresh(now);
-        return timeLeft.addTo(now);
-      };
+    if (isWatching) {
       await watch(read, createStatusPrinter(terminal, json), signal);
       return EXIT.ok;
     }
-    const now = await reader.read();
-    await timeLeft.refresh(now);
-    const whole = timeLeft.addTo(now);
+    const whole = await read();
     if (json) terminal.print(JSON.stringify(whole, null, 2));
-    else terminal.print(statusLines(whole, { isInteractive: terminal.isInteractive }).join("\n"));
-    return EXIT.ok;
+    else terminal.print(linesOf(whole, { isInteractive: terminal.isInteractive }).join("\n"));
+    return "clusters" in whole && whole.clusters.some((cluster) => "error" in cluster) ? EXIT.failed : EXIT.ok;
   } catch (error) {
     // Ctrl-C is the way to end a watch.
-    if (options.watch && signal.aborted) return EXIT.ok;
+    if (isWatching && signal.aborted) return EXIT.ok;
     throw error;
   } finally {
-    await reader.close();
+    await Promise.all(feeds.map((feed) => feed.close()));
   }
 }

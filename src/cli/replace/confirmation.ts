@@ -3,6 +3,7 @@ import type { ReplaceTarget } from "../../service/index.ts";
 import { isUnreachable } from "../../engine/decide/scale-down/unreachable-nodes.ts";
 import type { Journal } from "../../engine/journal.ts";
 import { targetName } from "./targets.ts";
+import { describeImage } from "../../engine/model/template-image.ts";
 
 export interface PoolReplacement {
   readonly journal: Journal;
@@ -27,7 +28,7 @@ export function describeReplacement({
   targets,
   drift,
 }: PoolReplacement): string[] {
-  const servers = `image ${settled?.imageId ?? ""}, flavor ${settled?.flavor.name ?? ""}`;
+  const servers = `image ${settled ? describeImage(settled) : ""}, flavor ${settled?.flavor.name ?? ""}`;
   return [
     `Pool ${pool} keeps its size. New servers get what it has now: ${servers}.`,
     ...(operation ? ["  The replacement that an earlier run began goes on."] : []),

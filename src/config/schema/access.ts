@@ -2,7 +2,7 @@
 import { z } from "zod";
 
 /** Its messages never quote the value, which may be a credential. */
-const requiredText = (expected: string): z.ZodType<string, string> =>
+export const requiredText = (expected: string): z.ZodType<string, string> =>
   z
     .custom<string>()
     .transform((written: unknown, context) => {
@@ -14,7 +14,7 @@ const requiredText = (expected: string): z.ZodType<string, string> =>
     })
     .meta({ scalarType: "string" });
 
-const trimmedText = (expected: string): z.ZodType<string, string> =>
+export const trimmedText = (expected: string): z.ZodType<string, string> =>
   requiredText(expected).transform((text) => text.trim());
 
 export const accessShape = {

@@ -8,6 +8,7 @@ import { inPlaceSchema } from "./in-place.ts";
 import { isZero } from "./int-or-percent.ts";
 import { windowSchema } from "./maintenance-window.ts";
 import { section } from "./objects.ts";
+import { upstreamSchema } from "./promotion.ts";
 import { hooksSchema } from "./hooks-section.ts";
 import * as value from "./values.ts";
 
@@ -156,7 +157,7 @@ const rollout = section({
   }),
   whenHeld: value.choice("wait", "return").default("wait").meta({
     description:
-      "At an approval, a pause or a closed window, `wait` keeps the run open. With `return` it [succeeds, and the next run goes on](../guides/control.md#holds-that-need-no-runner).",
+      "At an approval, a pause, a closed window or a promotion, `wait` keeps the run open. With `return` it [succeeds, and the next run goes on](../guides/control.md#holds-that-need-no-runner).",
   }),
 })
   .refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
@@ -220,6 +221,10 @@ export const basePoolShape = {
     description:
       "A run [replaces a node that has been down](../guides/patching.md#repair-nodes-that-are-down) for this long, and may power its server off.",
     defaultText: "never",
+  }),
+  promoteFrom: z.array(upstreamSchema).default([]).meta({
+    description: "The pool takes a new image only once [each of these pools](../guides/fleet.md) has run it well.",
+    example: '[{ cluster: "staging", context: "staging", after: "1d" }]',
   }),
   controlPlane: controlPlaneSchema.optional().meta({
     description: "The pool is the [control plane](../guides/control-plane.md).",

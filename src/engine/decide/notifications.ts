@@ -4,6 +4,7 @@ import { hookContextOf } from "./hooks.ts";
 import type { PoolContext } from "./pool-context.ts";
 import { pluralize, formatDuration } from "../../lib/text.ts";
 import type { Problem } from "../../lib/errors.ts";
+import { imageNameOf } from "../model/template-image.ts";
 
 /** A shorter wait is an ordinary part of a drain. */
 const BLOCKED_AFTER_MS = 5 * 60_000;
@@ -37,7 +38,7 @@ export function notifyStarted(pool: PoolContext): void {
   const { name, operation } = pool;
   const { target, rollback } = operation;
   if (pool.spec.hooks.notify.length === 0) return;
-  const targetText = target ? `${pluralize(target.size, "node")} of image ${target.image}` : "no nodes";
+  const targetText = target ? `${pluralize(target.size, "node")} of image ${imageNameOf(target)}` : "no nodes";
   if (rollback)
     notify(pool, "rollingBack", `Pool ${name} is rolling back to ${targetText}. ${rollback.cause ?? ""}`.trim());
   else notify(pool, "started", `Pool ${name} is heading for ${targetText}.`);

@@ -125,6 +125,7 @@ export class AgentPools implements PoolApi {
     return {
       clusterId,
       imageId: value?.template.imageId,
+      image: value?.template,
       fieldErrors,
       journal,
       nodes,

@@ -28,6 +28,7 @@ import { ClusterReader } from "../connection/cluster-reader.ts";
 import type { PlanRequest } from "./request.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { asSentence } from "../../lib/text.ts";
+import { withPromotions } from "./promotions.ts";
 import { readEtcd } from "./etcd-readings.ts";
 import { type ExplainedPool, explainPool } from "./explain-pool.ts";
 
@@ -158,7 +159,8 @@ async function forecastPools(
       return pool ? explainPool(reader, classified.cloud, pool, plan) : plan;
     }),
   );
-  return { ...parts, pools, parked: parkedControllersOf(forecastInput.controllers ?? []) };
+  const parked = parkedControllersOf(forecastInput.controllers ?? []);
+  return withPromotions(adapters, { ...request, signal }, classified, { ...parts, pools, parked });
 }
 
 /** With the cluster out of reach, the cloud may still tell each pool's target. */

@@ -39,9 +39,13 @@ interface ClusterRun {
   readonly closed: Promise<void>;
 }
 
-/** Where no driver names the cluster, a shared Node shows that two kubeconfigs lead to one cluster and one lock. */
+/**
+ * A shared Node shows that two kubeconfigs lead to one cluster and one lock. An id does not, because a cluster that no
+ * API lists has only its name, which a cluster of another cloud may have too.
+ */
 function isSameTargetCluster(a: TargetCluster, b: TargetCluster): boolean {
-  if (a.cluster && b.cluster) return a.cluster.uuid === b.cluster.uuid;
+  if (a.cluster && b.cluster && (a.cluster.uuid !== b.cluster.uuid || !a.cluster.standalone))
+    return a.cluster.uuid === b.cluster.uuid;
   const uids = new Set(a.nodes.map(({ uid }) => uid));
   return b.nodes.some(({ uid }) => uids.has(uid));
 }

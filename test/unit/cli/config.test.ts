@@ -2,13 +2,15 @@ import assert from "node:assert/strict";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { previousSpecOf, stackOwnership } from "../../../src/config/pool-ownership.ts";
+import { stackOwnership } from "../../../src/config/pool-ownership.ts";
+import { deployedPoolsOf } from "../../../src/config/stack-state.ts";
 import { parseSpec, readSpec } from "../../../src/config/spec-file.ts";
 import { runCommand } from "../../../src/cli/program.ts";
 import { ownerOf } from "../../../components/provider/state.ts";
 import { ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
 
 const POOLS = "{ w: { image: a, flavor: b, size: 1 } }";
+const FLEET = `pools: ${POOLS}\nclusters: { a: { context: a }, b: { context: b } }`;
 const VALUES = { cluster: "prod", pools: '{"w":{"image":"a","flavor":"b","size":1}}' };
 
 describe("the command's config", () => {
@@ -48,6 +50,8 @@ describe("the command's config", () => {
     ["a key given twice", "apply --spec f", `${good}\nnode-rollout:cluster: b`, /both cluster and/],
     ["a bad pool", "apply --spec f", good.replace("1", "many"), /\n {2}pools\.w\.size: /],
     ["a misspelt way in", "abort --spec f", "cluster: a\nkubeconfg: b", /Did you mean "kubeconfig"/],
+    ["a command for one cluster of many", "abort --spec f", FLEET, /Choose it with --cluster, out of: a, b\./],
+    ["a cluster that the config lacks", "status --spec f --cluster c", FLEET, /no cluster c\. Its clusters are: a, b/],
     ["a destroy that nobody can confirm", "destroy --spec f", good, /Add --yes\. \[ConfirmationRequired\]$/],
     [
       "a destroy of an unknown pool",
@@ -79,7 +83,12 @@ describe("the command's config", () => {
       __origin,
     };
     const claim = (resources, image = "a") =>
-      stackOwnership("acme/infra/dev", resources, { cluster: "prod" }, { name: "w", image });
+      stackOwnership(
+        "acme/infra/dev",
+        { resourceName: "w", deployed: deployedPoolsOf(resources)[0] },
+        { cluster: "prod" },
+        { name: "w", image },
+      );
 
     it("is its live resource's, with the pins that still hold", () => {
       const resources = [
@@ -97,7 +106,8 @@ describe("the command's config", () => {
         ...fields,
       });
       const poolWith = (userData) => ({ image: "a", flavor: "f", size: 1, nova: { networks: ["n"], userData } });
-      const previous = (pool) => previousSpecOf([{ type: ROLLOUT_TYPE, id: "id", inputs, outputs: { pool } }], "w");
+      const previous = (pool) =>
+        deployedPoolsOf([{ type: ROLLOUT_TYPE, id: "id", inputs, outputs: { pool } }])[0].applied;
       const revealed = poolWith(secret({ plaintext: '"#!/bin/sh"' }));
       assert.equal(previous(revealed).nova.userData, "#!/bin/sh");
       assert.equal(previous(secret({ plaintext: JSON.stringify(revealed) })).nova.userData, "#!/bin/sh");

@@ -5,7 +5,7 @@ describe("a pool's followers", () => {
   it("are the pools of its cluster that wait for it, directly or not", async () => {
     const [a, b, c, d] = [{}, {}, {}, {}];
     const declare = (pool, name, dependsOn, cluster = "prod") =>
-      registerPool(pool, { summary: { name }, cluster, dependsOn });
+      registerPool(pool, { summary: { name }, cluster: { cluster }, dependsOn });
     const all = [declare(a, "a"), declare(b, "b", a), declare(c, "c", [b, {}]), declare(d, "d", [a], "staging")];
     const names = (await Promise.all(all)).map((followers) => followers.map(({ name }) => name));
     assert.deepEqual(names, [["b", "c"], ["c"], [], []]);

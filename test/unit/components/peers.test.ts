@@ -8,7 +8,9 @@ const peersInProgram = (...names) =>
   withLocalStorage(async () => {
     setStackResource({});
     await setImmediate();
-    const [peers] = await Promise.all(names.map((name) => registerPeer({}, { name, pool: {}, cluster: "prod" })));
+    const [peers] = await Promise.all(
+      names.map((name) => registerPeer({}, { name, pool: {}, cluster: { cluster: "prod" } })),
+    );
     return peers.map(({ name }) => name);
   });
 
@@ -21,4 +23,16 @@ describe("a pool's peers, where one process runs several programs", () => {
   it("leave out the pools of a run at the same time", async () => {
     assert.deepEqual(await Promise.all([peersInProgram("a", "b"), peersInProgram("c")]), [["a", "b"], ["c"]]);
   });
+});
+
+describe("a pool's peers, where one program has several clusters", () => {
+  it("leave out a namesake in another cluster, even if the clusters have one name too", () =>
+    withLocalStorage(async () => {
+      setStackResource({});
+      const [east, west] = [{}, {}];
+      const declare = (resource, region, dependsOn) =>
+        registerPeer(resource, { name: "workers", pool: { region }, cluster: { cluster: "prod", region }, dependsOn });
+      const [, peers] = await Promise.all([declare(east, "east"), declare(west, "west", [east])]);
+      assert.deepEqual(peers, [{ name: "workers", pool: { region: "west" }, dependsOn: [], awaitsResource: false }]);
+    }));
 });

@@ -39,7 +39,7 @@ describe("the config of the generation before", () => {
     });
     const { template } = sim.goal("workers", withEdits(config, back.edits));
     assert.deepEqual([template.hash, template.size, back.omissions], [first.template.hash, 4, []]);
-    const printed = renderRollback("workers", back, true);
+    const printed = renderRollback("workers", back, { isSpec: true });
     assert.equal(parse(printed).pools.workers.image, NEW_IMAGE);
     assert.match(printed, /# It had no magnumLabels.x and no revision/);
   });

@@ -17,6 +17,7 @@ import { setProgress } from "../progress.ts";
 import { nodeNames } from "../pool-members.ts";
 import { finalRange, ensureControllersRestored } from "../autoscaler/size-range.ts";
 import { asSentence } from "../../../lib/text.ts";
+import { imageNameOf } from "../../model/template-image.ts";
 
 /** An empty group costs nothing, so one that is slow to go does not hold up the run. */
 const GROUP_DELETE_TIMEOUT_MS = 20_000;
@@ -173,7 +174,7 @@ export function planClosing(pool: PoolContext): void {
       : notify(
           pool,
           "finished",
-          `Pool ${pool.name} ${operation.target ? `now runs image ${operation.target.image}` : "is deleted"}.`,
+          `Pool ${pool.name} ${operation.target ? `now runs image ${imageNameOf(operation.target)}` : "is deleted"}.`,
         );
   if (!isNotified) return;
   plan.journalWrites.set(pool.name, final);

@@ -11,6 +11,7 @@ import { undoSurges } from "../drain/singleton-surge.ts";
 import { needsPlaceNow } from "../drain/drain-rules.ts";
 import { isSkipped } from "../drain/pod-settings.ts";
 import { holdBeforeStart, returnHeld } from "../gates/holds.ts";
+import { promotionErrors, promotionHold } from "../gates/promotion.ts";
 import { withRunCounted } from "../history/open-record.ts";
 import type { ReconcilePlan } from "../reconcile-plan.ts";
 import { type PoolContext, buildPoolContext } from "../pool-context.ts";
@@ -127,6 +128,13 @@ function acceptGoal(pool: PoolContext, kind: OperationStart["kind"]): void {
   plan.preflightResult = { moves: kind === "fresh" ? [] : inferEarlierMoves(pool) };
 }
 
+function holdOrAccept(pool: PoolContext, before: Journal, kind: OperationStart["kind"]): void {
+  const isFresh = kind === "fresh" && !before.operation;
+  const hold = promotionHold(pool, before) ?? (isFresh ? holdBeforeStart(pool) : undefined);
+  if (hold) returnHeld(pool, isFresh ? withPending(before, pool.operation) : before, hold);
+  else acceptGoal(pool, kind);
+}
+
 export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: readonly PoolContext[]): void {
   const { goal } = plan.state;
   const claimed = resolveOwnership(snapshot, goal);
@@ -145,14 +153,13 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     ...inPlaceConflicts(goal, before),
     ...replacementConflicts(snapshot, goal, before),
     ...rollbackLimitErrors(pool, kind),
+    ...promotionErrors(pool, before),
   ];
   const fieldErrors = conflicts.length > 0 ? conflicts : runChecks(pool, others, kind);
   if (fieldErrors.length > 0) {
     plan.outcome = { kind: "refused", fieldErrors };
     return;
   }
-  const hold = kind === "fresh" && !before.operation ? holdBeforeStart(pool) : undefined;
-  if (hold) returnHeld(pool, withPending(before, pool.operation), hold);
-  else acceptGoal(pool, kind);
+  holdOrAccept(pool, before, kind);
   if (claimed.formerName !== undefined) plan.journalWrites.set(claimed.formerName, undefined);
 }

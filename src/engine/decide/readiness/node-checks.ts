@@ -10,6 +10,7 @@ import { isUp, type Server } from "../pool-members.ts";
 import { updateNotReadyReason } from "../scale-up/in-place-updates.ts";
 import { isNewerMinorVersion } from "../preflight/version-skew.ts";
 import type { Problem } from "../../../lib/errors.ts";
+import { describeImage } from "../../model/template-image.ts";
 
 /** Returns an error if no amount of waiting can make this server usable. */
 export function fatalNodeError(
@@ -19,7 +20,7 @@ export function fatalNodeError(
   const wanted = operation.target?.imageId;
   if (member.imageId !== undefined && member.imageId !== wanted && !operation.target?.inPlace) {
     const message =
-      `Server ${member.name} booted image ${member.imageId}, not ${wanted ?? ""}: this driver takes its image ` +
+      `Server ${member.name} booted image ${member.imageId}, not ${operation.target ? describeImage(operation.target) : ""}: this driver takes its image ` +
       `from the cluster template. ${driverRulesOf(plan.state.goal).forcedImageRemedy}`;
     return { reason: "UnsupportedByDriver", message };
   }

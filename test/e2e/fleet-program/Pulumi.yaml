@@ -1,0 +1,6 @@
+name: fleet
+runtime:
+  name: nodejs
+  options:
+    typescript: false
+main: index.ts
