@@ -2,6 +2,7 @@ import * as pulumi from "@pulumi/pulumi";
 import { ACCESS_KEYS, CONFIG_PREFIX } from "../../src/config/keys.ts";
 import { type ConfiguredCluster, readFleetConfig } from "../../src/config/fleet-config.ts";
 import { qualifiedName, resourceNameOf } from "../../src/config/fleet-promotion.ts";
+import { parsePool } from "../../src/config/schema/pool.ts";
 import { stackConfigWarnings, stackFileErrors, stackFileIn } from "../../src/config/stack-file.ts";
 import type { NodePoolArgs } from "./args.ts";
 import { type StackConfigPoolArgs, FROM_CONFIG } from "./stack-config-args.ts";
@@ -35,13 +36,16 @@ function declareCluster(cluster: ConfiguredCluster, declared: Map<string, NodePo
   // The cast is safe because the schema has accepted these settings, and the provider parses them with the same schema.
   const checked = pools.map((pool) => ({ ...pool, args: { ...pool.settings, ...access } as unknown as NodePoolArgs }));
   const summaries = checked.map(({ name, args }) => poolSummaryOf(name, args));
-  for (const { name, args, dependsOn } of checked) {
+  for (const { name, args, settings, dependsOn } of checked) {
     const siblings = summaries.filter((summary) => summary.name !== name);
     const config = { secret: hasSecretClusters || isSecret("pools"), siblings, cluster: cluster.name };
     const configured: StackConfigPoolArgs = { ...args, name, [FROM_CONFIG]: config };
+    // Pulumi skips a pool whose dependency fails. That ends a wait which could not end otherwise, but it would also
+    // keep a pool that returns from being resized or rolled back.
+    const waits = parsePool(name, settings).rollout.whenHeld === "wait";
     const earlier = [
       ...dependsOn.map((pool) => resourceNameOf(cluster.name, pool)),
-      ...(upstreams.get(name) ?? []).map(qualifiedName),
+      ...(waits ? (upstreams.get(name) ?? []).map(qualifiedName) : []),
     ];
     const resourceName = resourceNameOf(cluster.name, name);
     const aliases = cluster.wasOnlyCluster && resourceName !== name ? [{ name }] : [];

@@ -42,6 +42,19 @@ function assertRenameIsDeclared({ name: former }: Partial<RolloutInputs>, news: 
   throw new ConfigError([{ path: "renamedFrom", reason: "ImmutableField", message }]);
 }
 
+/**
+ * A run would refuse this too. But with --continue-on-error, Pulumi would then go on to delete the pool's present
+ * resource and its servers, which it does not after a failed check.
+ */
+function assertNoOwnerInStack(inputs: RolloutInputs, live: PoolInspection | undefined): void {
+  const [held, owner] = [live?.journal?.owner, ownerOf("", inputs)];
+  if (held?.scope !== owner.scope || held.name === owner.name) return;
+  const message =
+    `this pool already belongs to resource ${held.name.replace(/.*::/, "")} of this stack. Restore that name, or ` +
+    "give it in aliases. To move a stack's only cluster into clusters, keep the key cluster for one update.";
+  throw new ConfigError([{ path: "", reason: "OwnershipConflict", message }]);
+}
+
 export class PoolChecker {
   readonly #pools: PoolApi;
   readonly #environment: ProcessEnvironment;
@@ -76,6 +89,7 @@ export class PoolChecker {
     try {
       assertRenameIsDeclared(olds, inputs);
       live = await this.#validate(inputs, olds.clusterId);
+      if (olds.name === undefined) assertNoOwnerInStack(inputs, live);
     } catch (error) {
       // A preview continues with a partial plan. The update that follows repeats the check, and fails on this error.
       if (peers && isTransient(error)) this.#unreachableUrns.add(news.__origin.urn);

@@ -141,6 +141,11 @@ export function readFleetConfig(values: Values, prefix = CONFIG_PREFIX): FleetCo
   if (typeof entries === "string") return refused([`${prefix}clusters: ${entries}`]);
   const pools = poolsText === undefined ? undefined : parseNamedMap(poolsText, POOL_MAP);
   if (typeof pools === "string") return refused([`${prefix}pools: ${pools}`]);
+  // Read as it stands, this would delete every pool while the config still lists it.
+  if (Object.keys(entries).length === 0 && Object.keys(pools ?? {}).length > 0)
+    return refused([
+      `${prefix}clusters: is empty, so no cluster has the pools. List one, or empty ${prefix}pools too.`,
+    ]);
   const malformed = Object.entries(entries).flatMap(([name, entry]) => entryErrors(name, entry, prefix));
   if (malformed.length > 0) return refused(malformed);
   const clusters = new Map(

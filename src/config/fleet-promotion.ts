@@ -39,6 +39,9 @@ function entryError(clusters: Clusters, entry: Mapping, own: PoolReference): str
     const known = [...clusters.keys()].join(", ");
     return `cluster: names "${cluster}", which is not in clusters. Choose one of ${known}, or give a kubeconfig or a context.`;
   }
+  const { kubeconfig, context } = clusters.get(cluster) ?? {};
+  if (cluster !== own.cluster && (kubeconfig ?? context) === undefined)
+    return `cluster: names ${cluster}, which has no kubeconfig and no context. Give clusters.${cluster} one of them.`;
   const pools = Object.keys(poolsOf(clusters.get(cluster)));
   return pools.some((name) => trimmed(name) === pool)
     ? undefined

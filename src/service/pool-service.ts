@@ -19,6 +19,7 @@ import {
   upkeepDriftOf,
 } from "./status/drift.ts";
 import { catchFieldErrors, allOrFieldErrors, rolloutErrorOf } from "../lib/field-errors.ts";
+import { ConfigError } from "../lib/errors.ts";
 import { catchAsRefusal, translateAbort } from "./errors.ts";
 import { GuardService } from "./drain/guard-service.ts";
 import type { GuardApi } from "./drain/requests.ts";
@@ -34,8 +35,8 @@ const DELETED: Outcome = { kind: "done", journal: undefined, nodes: [] };
 const clusterOf = ({ clusterId, access }: PoolRequest): string => clusterId ?? access.cluster;
 
 /** A cluster that no API lists has only its name, which is unique in one region of one cloud. */
-const groupKey = ({ access }: PoolRequest, { uuid, standalone }: Cluster, group: string): string =>
-  JSON.stringify([uuid, group, ...(standalone ? [access.cloud, access.region] : [])]);
+const keyInCluster = ({ access }: PoolRequest, { uuid, standalone }: Cluster, name: string): string =>
+  JSON.stringify([uuid, name, ...(standalone ? [access.cloud, access.region] : [])]);
 
 async function readClusterState(
   reader: ClusterReader,
@@ -65,6 +66,17 @@ async function confirmDeleted(reader: ClusterReader, request: DeleteRequest, mis
   const remedy = `set ${ON_DELETE_VARIABLE} to retain, which only forgets the pool`;
   const { driver } = await reader.poolOf(request.spec);
   assertDeleted(await reader.login(driver), { missing, seenIn: request.seenIn, remedy });
+}
+
+/** A front end that goes on after an error still deletes a pool's former resource when the rename has failed. */
+function assertNotBeingRenamed(
+  pool: string,
+  newName: string | undefined,
+  journals: NodesAndJournals["journals"],
+): void {
+  if (newName === undefined || !journals.has(pool) || journals.has(newName)) return;
+  const message = `is not deleted, because pool ${newName} has yet to take it over. Mend what has stopped that.`;
+  throw new ConfigError([{ path: "", reason: "DeletionBlocked", message, next: "rerun" }]);
 }
 
 type ObservedPoolState = Pick<PoolInspection, "upToDate" | "drift" | "imageDrift" | "nodesDown" | "nodes" | "members">;
@@ -109,6 +121,9 @@ export class PoolService implements PoolApi, LoginApi {
   /** Maps each group to an owner's id, so that deleting a renamed or replaced pool spares its successor's groups. */
   readonly #owners = new Map<string, string>();
 
+  /** Maps the former name of each pool that is being renamed to its new one. */
+  readonly #renames = new Map<string, string>();
+
   constructor(adapters: Adapters, cacheTtlMs = 0) {
     this.#adapters = adapters;
     this.#readers = new ClusterReaderCache(adapters, this.#stopping.signal, cacheTtlMs);
@@ -136,7 +151,9 @@ export class PoolService implements PoolApi, LoginApi {
         value && (await catchFieldErrors(reader.preparePool(cluster, { ...request, template: value.template })));
       const journal = journalOf(request.spec.name, journals);
       const now = this.#adapters.clock.now();
+      const { name, renamedFrom } = request.spec;
       if (journal) this.#recordOwner(request, cluster, journal, journal.owner.id);
+      else if (renamedFrom !== undefined) this.#renames.set(keyInCluster(request, cluster, renamedFrom), name);
       return {
         clusterId: cluster.uuid,
         imageId: value?.template.imageId,
@@ -228,11 +245,12 @@ export class PoolService implements PoolApi, LoginApi {
     signal?.throwIfAborted();
     if (!readFailure) {
       await reader.cloudView(cluster, [pool]);
-      const { nodes } = await reader.nodesAndJournals();
+      const { nodes, journals } = await reader.nodesAndJournals();
+      assertNotBeingRenamed(name, this.#renames.get(keyInCluster(request, cluster, name)), journals);
       return { cluster, nodes, pool, journaledPools: await reader.journaledPools() };
     }
     const { id } = request.owner;
-    const isOwn = (group: string): boolean => (this.#owners.get(groupKey(request, cluster, group)) ?? id) === id;
+    const isOwn = (group: string): boolean => (this.#owners.get(keyInCluster(request, cluster, group)) ?? id) === id;
     const confirmEmpty = (): Promise<void> => confirmDeleted(reader, request, `server of pool ${name}`);
     const { clock } = this.#adapters;
     await deleteWithoutKubernetes(
@@ -245,7 +263,7 @@ export class PoolService implements PoolApi, LoginApi {
   }
 
   #recordOwner(request: PoolRequest, cluster: Cluster, { generations }: Journal, id: string): void {
-    for (const { group } of generations) this.#owners.set(groupKey(request, cluster, group), id);
+    for (const { group } of generations) this.#owners.set(keyInCluster(request, cluster, group), id);
   }
 
   #withReader<T>(connectionConfig: ConnectionConfig, work: (reader: ClusterReader) => Promise<T>): Promise<T> {

@@ -42,6 +42,8 @@ export interface ApplyRequest extends PoolRequest {
   readonly dependents?: readonly PartialPoolConfig[] | undefined;
   readonly replace?: ApplyGoal["replace"];
   readonly promotion?: ApplyGoal["promotion"];
+  /** An earlier cluster of this command has failed, so a promotion may never come, and is not waited for. */
+  readonly followsFailure?: boolean | undefined;
   /** The spec that was last applied. A driver may need it to boot the old generation in a rollback. */
   readonly previous?: PoolSpec | undefined;
 }

@@ -127,10 +127,9 @@ describe("a fleet of three clusters, each in a cloud of its own", () => {
   });
 
   test.step("rolls the first wave, and returns with the second held", async () => {
-    const { records, output } = await up();
+    const { records } = await up();
     await staging.assertSettled("workers", images.staging, 2);
     records.slice(1).forEach(assertUntouched);
-    assert.match(output, /waits for pool workers of cluster staging to have run image new for 1h, at/);
     assert.deepEqual((await holds()).sort(), ["east/workers AwaitingPromotion", "west/workers AwaitingPromotion"]);
     const status = await ask("status");
     assert.match(
@@ -139,7 +138,11 @@ describe("a fleet of three clusters, each in a cloud of its own", () => {
     );
   });
 
-  test.step("changes nothing before the time is up", async () => (await up()).records.forEach(assertUntouched));
+  test.step("changes nothing before the time is up, and says when that is", async () => {
+    const { records, output } = await up();
+    records.forEach(assertUntouched);
+    assert.match(output, /waits for pool workers of cluster staging to have run image new for 1h, at/);
+  });
 
   test.step("rolls the second wave, whose clouds have the image under other ids", async () => {
     await letAnHourPass();
@@ -174,6 +177,18 @@ describe("a fleet of three clusters, each in a cloud of its own", () => {
     await stack.setConfig({ ...config, clusters: { ...config.clusters, west: undefined } });
     const { cluster, pools } = JSON.parse((await ask("plan", "--format", "json")).output).clusters.at(-1);
     assert.deepEqual([cluster, pools[0].action], ["west", "remove"]);
+  });
+
+  test.step("deletes nothing when a cluster's entry is renamed, although errors are passed over", async () => {
+    const {
+      pools,
+      clusters: { west: renamed, ...others },
+    } = fleet("new");
+    await stack.setConfig({ pools, clusters: { ...others, renamed } });
+    const { output, records } = await up({ fails: true, args: ["--continue-on-error"] });
+    assert.match(output, /already belongs to resource west\/workers of this stack/);
+    records.forEach(assertUntouched);
+    await west.assertSettled("workers", images.west, 2);
   });
 
   it("has one pool name in two clusters of a program, whose second waits for the first in one update", async () => {

@@ -47,10 +47,10 @@ describeDraining("the plan of a Nova pool", () => {
   test.step("shows old and new settings, and user data only as changed", async () => {
     const plan = await planOf(respelled({ keyPair: "ops", userData: `${scenario.userData}# private-remark` }));
     assert.deepEqual(effectsOf(plan), {
-      ...{ "nova.networks": "none", "nova.securityGroups": "none", "nova.metadata.team": "none" },
-      ...{ "nova.keyPair": "replace", "nova.userData": "replace" },
+      ...{ "nova.networks": "none", "nova.securityGroups": "none" },
+      ...{ "nova.keyPair": "replace", "nova.userData or nova.metadata": "replace" },
     });
-    assert.match(renderPlan(plan, "text"), /nova.keyPair: not set → ops[^]*nova.userData: changed, which replaces/);
+    assert.match(renderPlan(plan, "text"), /nova.keyPair: not set → ops[^]*nova.metadata: changed, which replaces/);
     assert.doesNotMatch(renderPlan(plan, "json"), /private-remark/);
     assert.deepEqual(effectsOf(await planOf(config({ keyPair: "ops" }))), { "nova.keyPair": "replace" });
   });

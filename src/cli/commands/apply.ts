@@ -152,7 +152,9 @@ export async function apply(options: ConfigSourceOptions, context: CommandContex
   return withPools(context, async (pools) => {
     if (single) return applyCluster(single, pools, context);
     const codes: ExitCode[] = [];
-    for (const source of sources) codes.push(await applyInFleet(source, pools, context));
+    const applyPool: PoolApi["applyPool"] = (request, observer) =>
+      pools.applyPool({ ...request, followsFailure: worstOf(codes) !== EXIT.ok }, observer);
+    for (const source of sources) codes.push(await applyInFleet(source, { ...pools, applyPool }, context));
     return worstOf(codes);
   });
 }

@@ -1,6 +1,7 @@
 import { relative, resolve } from "node:path";
+import type { ConfigEdit } from "../../config/config-edits.ts";
 import { InputError } from "../../config/input-error.ts";
-import { openPoolFile } from "../../config/pool-file.ts";
+import { openPoolFile, type PoolFile } from "../../config/pool-file.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import { stackFileIn } from "../../config/stack-file.ts";
 import { findRollbackConfig } from "../../service/index.ts";
@@ -31,6 +32,15 @@ function presentSpec(source: ConfigSource, pool: string, isRequired: boolean): P
   }
 }
 
+/** Returns what to tell the user. */
+function writeEdits(file: PoolFile, edits: readonly ConfigEdit[], source: ConfigSource, path: string): string {
+  const next = `Nothing rolls until you run "${source.isStack ? "pulumi up" : "node-rollout apply"}".`;
+  if (edits.length === 0) return `Nothing to change in ${path}. ${next}`;
+  file.write(edits);
+  const note = ` These keys are now cluster ${source.name}'s own. Remove them when it is to follow the fleet again.`;
+  return `Changed ${edits.map((edit) => edit.path.join(".")).join(", ")} in ${path}. ${next}${source.isInFleet ? note : ""}`;
+}
+
 export async function rollback(pool: string, options: RollbackOptions, context: CommandContext): Promise<ExitCode> {
   const { terminal, env, cwd, signal } = context;
   const { write = false } = options;
@@ -45,15 +55,6 @@ export async function rollback(pool: string, options: RollbackOptions, context: 
   const config = await findRollbackConfig({ access, viaAgent, env, cwd, signal, warn, pool, ...present });
   terminal.print(renderRollback(pool, config, { isSpec: options.spec !== undefined, cluster }));
   for (const text of config.omissions) warn(text);
-  if (!write || !file) return EXIT.ok;
-  const keys = config.edits.map((edit) => edit.path.join(".")).join(", ");
-  if (keys !== "") file.write(config.edits);
-  const result = keys === "" ? "Nothing to change" : `Changed ${keys}`;
-  const next = source.isStack ? "pulumi up" : "node-rollout apply";
-  terminal.printError(`${result} in ${relative(cwd, path ?? "")}. Nothing rolls until you run "${next}".`);
-  if (cluster !== undefined && keys !== "")
-    terminal.printError(
-      `These keys are now cluster ${cluster}'s own. Remove them when it is to follow the fleet again.`,
-    );
+  if (write && file) terminal.printError(writeEdits(file, config.edits, source, relative(cwd, path ?? "")));
   return EXIT.ok;
 }

@@ -1,18 +1,40 @@
 /** Cuts what the agent reports down to what a server's metadata holds. */
-import { type Journal, serializeJournal, type Template } from "../../engine/journal.ts";
+import { type Journal, type RolloutRecord, serializeJournal, type Template } from "../../engine/journal.ts";
 import { encodedItemCount } from "./encoding.ts";
 import type { AgentReport, AgentResult } from "./messages.ts";
 
-const withoutMagnumLabels = <T extends Template>(template: T | undefined): T | undefined =>
+const withoutSettings = <T extends Template>(template: T | undefined): T | undefined =>
   template && { ...template, magnumLabels: {}, nova: undefined, imageChecksums: undefined };
 
-/** Leaves out the lists that grow with the cluster, and all Magnum labels, which may hold passwords. */
+const MAX_EARLIER_IMAGES = 3;
+
+const imageOnly = (template: Template | undefined): Template | undefined =>
+  template && {
+    ...{ hash: "", image: "", imageId: template.imageId, size: 0, nodeLabels: {}, taints: [] },
+    flavor: { id: "", name: "", vcpus: 0, ramMiB: 0 },
+  };
+
+/** The agent's client needs only enough to tell a return to an earlier image, which waits for no promotion. */
+const imageChangesOf = ({ history = [] }: Journal): RolloutRecord[] =>
+  history
+    .filter(({ outcome, from, to }) => outcome === "completed" && from && from.imageId !== to?.imageId)
+    .slice(-MAX_EARLIER_IMAGES)
+    .map(({ outcome, from, to }) => ({
+      id: "",
+      startedAt: "",
+      endedAt: "",
+      outcome,
+      from: imageOnly(from),
+      to: imageOnly(to),
+    }));
+
+/** Leaves out the lists that grow with the cluster, and the drivers' settings, which may hold passwords. */
 export function compactJournal(journal: Journal): string {
   const { operation, inherited } = journal;
   return serializeJournal({
     ...journal,
     inherited: { role: inherited.role, labels: {}, nodeLabels: {}, taints: [] },
-    settled: withoutMagnumLabels(journal.settled),
+    settled: withoutSettings(journal.settled),
     operation: operation && {
       ...operation,
       record: undefined,
@@ -23,10 +45,10 @@ export function compactJournal(journal: Journal): string {
       repairing: undefined,
       due: undefined,
       removals: [],
-      target: withoutMagnumLabels(operation.target),
-      rollback: operation.rollback && { ...operation.rollback, from: withoutMagnumLabels(operation.rollback.from) },
+      target: withoutSettings(operation.target),
+      rollback: operation.rollback && { ...operation.rollback, from: withoutSettings(operation.rollback.from) },
     },
-    history: undefined,
+    history: imageChangesOf(journal),
     timings: undefined,
     failures: undefined,
   });

@@ -13,12 +13,14 @@ const RECORDED_KEYS = [
   "join",
   "kubeadm",
   "bootVolume",
-  "metadata",
   "configDrive",
 ] as const satisfies readonly (keyof NovaSpec)[];
 
-export const settingsToRecord = (nova: NovaSpec): Record<string, unknown> =>
-  Object.fromEntries(RECORDED_KEYS.flatMap((key) => (nova[key] === undefined ? [] : [[key, nova[key]]])));
+/** A server's metadata may hand it a token, so only its keys are kept. */
+export const settingsToRecord = (nova: NovaSpec): Record<string, unknown> => ({
+  ...Object.fromEntries(RECORDED_KEYS.flatMap((key) => (nova[key] === undefined ? [] : [[key, nova[key]]]))),
+  metadata: Object.fromEntries(Object.keys(nova.metadata).map((key) => [key, "hidden"])),
+});
 
 /**
  * Returns undefined for a template from an earlier release. It does so too for a group that was found without a

@@ -45,14 +45,17 @@ export const buildNovaTemplate = (spec: NovaPoolSpec, imageId: string, flavor: F
   });
 
 /**
- * The template has no digest of the user data alone. It is the same if, together with the recorded settings, it gives
- * the recorded hash. `nova.secrets` is part of no hash, so nothing tells whether that has changed.
+ * The template has no digest of the user data or the metadata alone. They are the same if, together with the recorded
+ * settings, they give the recorded hash. `nova.secrets` is in no hash, so nothing tells whether that has changed.
  */
 export function changedNovaSecrets({ nova }: NovaPoolSpec, template: Template): string[] {
   const recorded = recordedSettingsOf(template);
   if (!nova || !recorded) return [];
-  const isSame = unicodeSpellings(nova.userData, template).some(
-    (userData) => novaTemplateHash({ ...recorded, userData }) === templateFieldsOf(template).machine,
+  const { userData, metadata } = nova;
+  const isSame = unicodeSpellings({ userData, metadata }, template).some(
+    (unrecorded) => novaTemplateHash({ ...recorded, ...unrecorded }) === templateFieldsOf(template).machine,
   );
-  return isSame ? [] : ["nova.userData"];
+  if (isSame) return [];
+  const hasMetadata = Object.keys({ ...recorded.metadata, ...metadata }).length > 0;
+  return [hasMetadata ? "nova.userData or nova.metadata" : "nova.userData"];
 }

@@ -33,33 +33,41 @@ export type ImageFate =
   | { readonly kind: "unseen" }
   | { readonly kind: "rollingOut" }
   | { readonly kind: "rolledBack"; readonly cause?: string | undefined }
-  /** `since` is absent if no recorded rollout brought the image, as when the pool was adopted with it. */
-  | { readonly kind: "running"; readonly since: number | undefined }
-  /** The pool has gone on to a newer image. */
-  | { readonly kind: "succeeded"; readonly since: number | undefined; readonly until: number };
+  /** Without `isArrival`, the pool had the image before `since` already, as when it was adopted with it. */
+  | { readonly kind: "running"; readonly since: number | undefined; readonly isArrival: boolean }
+  /** The pool has gone on to a newer image, after it had run this one for at least `ranMs`. */
+  | { readonly kind: "movedOn"; readonly ranMs: number };
+
+/** A return to an earlier image gives up every image that came after that one. */
+function fateOnLeaving(fate: ImageFate, isReturn: boolean, leftAt: number): ImageFate {
+  if (isReturn) return { kind: "rolledBack" };
+  return fate.kind === "running" ? { kind: "movedOn", ranMs: leftAt - (fate.since ?? leftAt) } : fate;
+}
+
+const RUNNING: ImageFate = { kind: "running", since: undefined, isArrival: false };
 
 function fateAfter(fate: ImageFate, record: RolloutRecord, journal: Journal, image: ImageIdentity): ImageFate {
   const { from, to, outcome, cause } = record;
-  const [hadImage, wantedImage] = [isSameImage(from, image), isSameImage(to, image)];
-  if (hadImage === wantedImage || outcome === "superseded") return fate;
-  if (outcome === "rolledBack") return wantedImage ? { kind: "rolledBack", cause } : fate;
-  if (wantedImage) return { kind: "running", since: from && Date.parse(record.endedAt) };
-  if (to && isGoingBack(journal, image, to)) return { kind: "rolledBack" };
-  const since = fate.kind === "running" ? fate.since : undefined;
-  return { kind: "succeeded", since, until: Date.parse(record.startedAt) };
+  if (!to || isSameImage(from, to) || outcome === "superseded") return fate;
+  if (outcome === "rolledBack") return isSameImage(to, image) ? { kind: "rolledBack", cause } : fate;
+  if (isSameImage(to, image)) return { kind: "running", since: Date.parse(record.endedAt), isArrival: !!from };
+  const before = isSameImage(from, image) && fate.kind !== "running" ? RUNNING : fate;
+  if (before.kind !== "running" && before.kind !== "movedOn") return fate;
+  return fateOnLeaving(before, isGoingBack(journal, image, to), Date.parse(record.startedAt));
 }
 
 export function fateOf(journal: Journal, image: ImageIdentity): ImageFate {
-  const { history = [], operation: { target, rollback } = {}, settled } = journal;
+  const { history = [], operation, settled } = journal;
   const recorded = history.reduce<ImageFate>((fate, record) => fateAfter(fate, record, journal, image), {
     kind: "unseen",
   });
-  if (isSameImage(settled, image)) {
-    if (target && isGoingBack(journal, image, target)) return { kind: "rolledBack" };
-    return recorded.kind === "running" ? recorded : { kind: "running", since: undefined };
-  }
-  if (isSameImage(rollback?.from, image)) return { kind: "rolledBack", cause: rollback?.cause };
   if (isRollingTo(journal, image)) return { kind: "rollingOut" };
+  const isSettled = isSameImage(settled, image);
+  const { target, rollback, startedAt = 0 } = operation ?? {};
+  if (!isSettled && isSameImage(rollback?.from, image)) return { kind: "rolledBack", cause: rollback?.cause };
   // The cloud itself may have moved the pool to another image, which no record shows.
-  return recorded.kind === "running" ? { kind: "unseen" } : recorded;
+  if (!isSettled && recorded.kind === "running") return { kind: "unseen" };
+  const fate = isSettled && recorded.kind !== "running" ? RUNNING : recorded;
+  const isLeaving = target && !isSameImage(target, settled) && (fate.kind === "running" || fate.kind === "movedOn");
+  return isLeaving ? fateOnLeaving(fate, isGoingBack(journal, image, target), startedAt) : fate;
 }

@@ -28,9 +28,25 @@ export const waitingFor = (text: string, until?: number): Promotion => ({ kind: 
 export const isRolledBackUpstream = (promotion: Promotion): boolean =>
   promotion.kind === "refused" && promotion.fieldErrors.some(({ reason }) => reason === "RolledBackUpstream");
 
-/** A pool that returns to an earlier image of its own waits for nobody, since that is how a bad image is undone. */
-export const needsPromotion = (journal: Journal | undefined, image: ImageIdentity): boolean =>
-  !journal || !(isSameImage(journal.settled, image) || isGoingBack(journal, journal.settled, image));
+/** A pool that returns to a good image of its own waits for nobody, since that is how a bad one is undone. */
+export function needsPromotion(journal: Journal | undefined, image: ImageIdentity): boolean {
+  if (!journal) return true;
+  if (isSameImage(journal.settled, image)) return false;
+  return (
+    !isGoingBack(journal, journal.settled, image) ||
+    fateOf({ ...journal, operation: undefined }, image).kind === "rolledBack"
+  );
+}
+
+/** A run that was killed has cleaned nothing up, so its pool is not safe to leave for as long as a promotion takes. */
+export function refusedIfCutShort(promotion: Promotion, journal: Journal | undefined): Promotion {
+  if (promotion.kind !== "waiting" || !journal?.operation || journal.operation.stopped || journal.held)
+    return promotion;
+  const message =
+    `waits for ${promotion.waitingFor}, and the rollout to another image was cut short. ` +
+    "Put that image back to finish it, or the one before to roll it back.";
+  return { kind: "refused", fieldErrors: [{ path: "image", message, reason: "AwaitingPromotion" }] };
+}
 
 /** With no record of the image's arrival, the pool has had it since its last run ended, or since its oldest node came. */
 function earliestSignOf({ journal: { last, settled }, nodes }: UpstreamPool, now: number): number {
@@ -59,10 +75,12 @@ export function promotionFrom(upstream: UpstreamPool, image: ImageIdentity, now:
       return waitingFor(`${title} to run image ${name} for ${formatDuration(afterMs)}`);
     case "rollingOut":
       return waitingFor(`${title} to finish its rollout of image ${name}, and run it for ${formatDuration(afterMs)}`);
-    case "running":
-      return judgeRunning(upstream, name, fate.since ?? earliestSignOf(upstream, now), now);
-    case "succeeded":
-      return fate.until - (fate.since ?? -Infinity) >= afterMs
+    case "running": {
+      const { since = now, isArrival } = fate;
+      return judgeRunning(upstream, name, isArrival ? since : Math.min(since, earliestSignOf(upstream, now)), now);
+    }
+    case "movedOn":
+      return fate.ranMs >= afterMs
         ? PASSED
         : waitingFor(`${title} to run image ${name} for ${formatDuration(afterMs)}, as it went on to another sooner`);
     case "rolledBack": {

@@ -1,7 +1,7 @@
 /** Chooses the generation that a pool would go back to. */
 import { changesGeneration } from "../../engine/decide/history/records.ts";
 import type { Journal, Template } from "../../engine/journal.ts";
-import { imageNameOf } from "./history.ts";
+import { imageNameOf } from "../../engine/model/template-image.ts";
 
 export interface EarlierGeneration {
   /** It is absent if there is nothing to go back to. */

@@ -6,6 +6,7 @@ import type { Timeline } from "../../reports/timeline/timeline.ts";
 import { timelinesOf } from "../../reports/timeline/stored.ts";
 import { connectWithoutLock } from "../control/run-records.ts";
 import { checkCluster, type ClusterCheck } from "../control/cluster-check.ts";
+import { imageNameOf } from "../../engine/model/template-image.ts";
 
 export interface HistoryRequest extends ClusterCheck {
   /** An empty list means every pool. */
@@ -32,8 +33,6 @@ export interface PastRollout extends Omit<RolloutRecord, "from" | "to"> {
   readonly from: GenerationSummary | undefined;
   readonly to: GenerationSummary | undefined;
 }
-
-export const imageNameOf = ({ imageName, image }: Template): string => imageName ?? image;
 
 const summarize = (template: Template | undefined): GenerationSummary | undefined =>
   template && {

@@ -9,7 +9,8 @@ import { withClusterReader } from "../connection/reader-cache.ts";
 import { adapters } from "../connection/real-adapters.ts";
 import { earlierGeneration } from "./earlier-generation.ts";
 import { byLabel, isSetIn, looksSecret, settingsOf } from "./generation-config.ts";
-import { type HistoryRequest, imageNameOf, readJournals } from "./history.ts";
+import { type HistoryRequest, readJournals } from "./history.ts";
+import { imageNameOf } from "../../engine/model/template-image.ts";
 
 export interface PresentConfig {
   /** The pool as the config has it now, if there is a config. */

@@ -14,6 +14,7 @@ import { driftOf, imageDriftOf, upkeepDriftOf } from "../status/drift.ts";
 import { ON_DELETE_VARIABLE } from "../delete/on-delete.ts";
 import { drivers } from "../../drivers/index.ts";
 import type { ResolvedTemplate } from "../../drivers/plugin.ts";
+import type { Promotion } from "../../engine/model/promotion.ts";
 import type { DriverRules } from "../../engine/model/driver-rules.ts";
 import { transitiveDependencies } from "../../lib/dependency-order.ts";
 import type { PlanRequest } from "./request.ts";
@@ -21,6 +22,7 @@ import type { PlanRequest } from "./request.ts";
 export interface DesiredPool extends ResolvedTemplate {
   readonly spec: PoolSpec;
   readonly driverRules: DriverRules;
+  readonly promotion?: Promotion | undefined;
 }
 
 interface ObservedState {

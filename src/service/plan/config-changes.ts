@@ -67,8 +67,14 @@ const withoutValues = (key: string, secret: boolean, effect: PlanChange["effect"
   effect,
 });
 
-/** A plan may be posted on a pull request, and a Magnum label or a server's metadata may hold a password. */
-const mayBeSecret = ({ from, to }: Difference): boolean =>
+/** Any label may have been set as a secret, so values are shown only for names that plainly hold none. */
+const isOpaqueLabel = (key: string): boolean =>
+  key.startsWith("magnumLabels.") &&
+  !/[._](tag|version|enabled|size|type|zone|runtime|driver|count|timeout)$/.test(key);
+
+/** A plan may be posted on a pull request. */
+const mayBeSecret = ({ key, from, to }: Difference): boolean =>
+  isOpaqueLabel(key) ||
   [from, to].some((value) => value && (SECRET_NAME.test(value.subKey) || findLikelySecrets(value.text).length > 0));
 
 const isBelow = (key: string, section: string): boolean => key === section || key.startsWith(`${section}.`);

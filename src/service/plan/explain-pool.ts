@@ -2,18 +2,18 @@
 import type { BasePoolSpec } from "../../config/schema/base-pool.ts";
 import type { PreparedPool } from "../../drivers/plugin.ts";
 import { type PlanChange, type PlanWarning, type PoolPlan, warningFields } from "../../engine/forecast/plan.ts";
-import type { Journal, Template } from "../../engine/journal.ts";
+import type { Template } from "../../engine/journal.ts";
 import type { CloudView } from "../../engine/model/cloud.ts";
 import { effectiveJournal } from "../../engine/model/effective-journal.ts";
 import { describeImage, formatImage } from "../../engine/model/template-image.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ClusterReader } from "../connection/cluster-reader.ts";
 import type { DesiredPool } from "./classify-pools.ts";
+import type { PlannedPromotion } from "./promotions.ts";
 import { configChanges } from "./config-changes.ts";
 
-export interface ExplainedPool extends DesiredPool {
+export interface ExplainedPool extends DesiredPool, PlannedPromotion {
   readonly prepared: PreparedPool;
-  readonly journal: Journal | undefined;
 }
 
 const namedAs = (template: Template, { from, to }: PoolPlan): Template => ({

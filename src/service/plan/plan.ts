@@ -28,7 +28,9 @@ import { ClusterReader } from "../connection/cluster-reader.ts";
 import type { PlanRequest } from "./request.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { asSentence } from "../../lib/text.ts";
-import { withPromotions } from "./promotions.ts";
+import { certainRefusalOf, withPromotionWaits } from "./promotions.ts";
+import { readPromotion } from "../promotion/read-upstream.ts";
+import { needsPromotion } from "../../engine/model/promotion.ts";
 import { readEtcd } from "./etcd-readings.ts";
 import { type ExplainedPool, explainPool } from "./explain-pool.ts";
 
@@ -57,7 +59,11 @@ async function findImage(reader: ClusterReader, driver: DriverPlugin, reference:
   return (await reader.session(driver.name)).image(reference).catch(() => undefined);
 }
 
-async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader): Promise<ClassifiedPools> {
+async function readAndClassifyPools(
+  adapters: Adapters,
+  request: PlanRequest & { readonly signal: AbortSignal },
+  reader: ClusterReader,
+): Promise<ClassifiedPools> {
   const reference = request.clusterId ?? request.access.cluster;
   const cluster = await reader.locate(reference, driverForAll(reader, request.specs).name);
   const { nodes, journals: texts } = await reader.nodesAndJournals();
@@ -66,10 +72,17 @@ async function readAndClassifyPools(request: PlanRequest, reader: ClusterReader)
   const resolve = async (spec: PoolSpec): Promise<ExplainedPool> => {
     const resolved = await resolveTemplate(reader, { spec }, view);
     const prepared = await reader.preparePool(cluster, { spec, template: resolved.template });
+    const journal = journals.get(spec.name) ?? journals.get(spec.renamedFrom ?? spec.name);
+    const asked = { ...request, spec, journal, image: resolved.template, ownNodeUid: nodes[0]?.uid };
+    const upstreamVerdict = needsPromotion(journal, asked.image)
+      ? (await readPromotion(adapters, asked)).promotion
+      : undefined;
     return {
       spec,
       prepared,
-      journal: journals.get(spec.name) ?? journals.get(spec.renamedFrom ?? spec.name),
+      journal,
+      upstreamVerdict,
+      promotion: certainRefusalOf(upstreamVerdict, journal),
       ...withPreflightFindings(resolved, prepared),
       driverRules: reader.drivers.rulesOf(reader.drivers.ofConfig(spec)),
     };
@@ -146,21 +159,23 @@ async function forecastPools(
   reader: ClusterReader,
   signal: AbortSignal,
 ): Promise<PlanParts> {
-  const classified = await readAndClassifyPools(request, reader);
+  const classified = await readAndClassifyPools(adapters, { ...request, signal }, reader);
   const forecastInput = await readForecastInput(adapters, request, classified, signal);
   const parts = await forecastWithoutUnreadEtcd(forecastInput, classified.tasks);
   const named = await withImageNames(
     (imageId) => findImage(reader, driverForAll(reader, request.specs), imageId),
     [...classified.invalid, ...parts.pools, ...classified.unchanged],
   );
+  const desiredOf = (pool: string): ExplainedPool | undefined =>
+    classified.desired.find(({ spec }) => spec.name === pool);
   const pools = await Promise.all(
     named.map(async (plan) => {
-      const pool = classified.desired.find(({ spec }) => spec.name === plan.name);
+      const pool = desiredOf(plan.name);
       return pool ? explainPool(reader, classified.cloud, pool, plan) : plan;
     }),
   );
   const parked = parkedControllersOf(forecastInput.controllers ?? []);
-  return withPromotions(adapters, { ...request, signal }, classified, { ...parts, pools, parked });
+  return withPromotionWaits({ ...parts, pools, parked }, desiredOf);
 }
 
 /** With the cluster out of reach, the cloud may still tell each pool's target. */
@@ -224,7 +239,7 @@ export async function blockedPools(request: PlanRequest, adapters: Adapters = re
   if (specs.length < 2) return [];
   const reader = new ClusterReader(adapters, request, signal);
   try {
-    const classified = await readAndClassifyPools({ ...request, specs }, reader);
+    const classified = await readAndClassifyPools(adapters, { ...request, specs, signal }, reader);
     const tasks = classified.tasks.filter(({ hasDefaultSettings }) => !hasDefaultSettings);
     const isUnderWay = tasks.some(({ goal }) => journalFor(classified, goal)?.operation);
     if (isUnderWay || tasks.length + classified.invalid.length < 2) return [];

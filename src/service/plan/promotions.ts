@@ -1,27 +1,40 @@
-/** Adds to a plan what the pools of `promoteFrom` say to each new image. */
-import { blockerOf, type PlanParts, type PoolPlan, warningFields } from "../../engine/forecast/plan.ts";
-import type { Node } from "../../engine/model/cluster.ts";
+/** Brings into a plan what the pools of `promoteFrom` say to each new image. */
+import { type PlanParts, type PoolPlan, warningFields } from "../../engine/forecast/plan.ts";
+import type { Journal, Template } from "../../engine/journal.ts";
 import { isRollingTo } from "../../engine/model/image-history.ts";
-import { isRolledBackUpstream, needsPromotion, type Promotion } from "../../engine/model/promotion.ts";
+import { isRolledBackUpstream, type Promotion, refusedIfCutShort } from "../../engine/model/promotion.ts";
 import { formatFieldError } from "../../lib/errors.ts";
 import { asSentence } from "../../lib/text.ts";
-import type { Adapters } from "../connection/adapters.ts";
-import { readPromotion } from "../promotion/read-upstream.ts";
-import type { ExplainedPool } from "./explain-pool.ts";
-import type { PlanRequest } from "./request.ts";
 
-function withPromotion(plan: PoolPlan, promotion: Promotion, hasBegun: boolean): PoolPlan {
-  if (promotion.kind === "passed" || (hasBegun && !isRolledBackUpstream(promotion))) return plan;
-  if (promotion.kind === "waiting") {
-    const wait = { reason: "AwaitingPromotion", message: `It waits for ${asSentence(promotion.waitingFor)}` } as const;
+export interface PlannedPromotion {
+  readonly template: Template;
+  readonly journal: Journal | undefined;
+  /** It is absent if the pool needs no promotion. */
+  readonly upstreamVerdict: Promotion | undefined;
+}
+
+/**
+ * Returns the refusal that a run is certain to meet, for the engine to apply. It is given no wait, since a plan shows
+ * the whole rollout. Any other refusal may be gone by then: the update may create the other pool, or have more rights.
+ */
+export function certainRefusalOf(verdict: Promotion | undefined, journal: Journal | undefined): Promotion | undefined {
+  if (!verdict || verdict.kind === "refused") return verdict && isRolledBackUpstream(verdict) ? verdict : undefined;
+  const promotion = refusedIfCutShort(verdict, journal);
+  return promotion.kind === "refused" ? promotion : undefined;
+}
+
+function withWarnings(plan: PoolPlan, { template, journal, upstreamVerdict: verdict }: PlannedPromotion): PoolPlan {
+  // Only the plan shows which image an adopted pool runs.
+  const keepsImage = plan.action === "rollBack" || plan.from?.imageId === plan.to?.imageId;
+  if (!verdict || verdict.kind === "passed" || keepsImage || plan.verdict === "blocked") return plan;
+  const hasBegun = journal !== undefined && isRollingTo(journal, template);
+  if (hasBegun && !isRolledBackUpstream(verdict)) return plan;
+  if (verdict.kind === "waiting") {
+    const wait = { reason: "AwaitingPromotion", message: `It waits for ${asSentence(verdict.waitingFor)}` } as const;
     return { ...plan, ...warningFields([wait, ...plan.warningDetails]) };
   }
-  const { fieldErrors } = promotion;
-  if (!hasBegun && isRolledBackUpstream(promotion))
-    return { ...plan, verdict: "blocked", blockers: [...fieldErrors.map(blockerOf), ...plan.blockers] };
-  // The same update may create the other pool, and may have rights there that a plan lacks.
   const result = hasBegun ? "A run aborts this rollout." : "A run is refused if it finds the same.";
-  const warnings = fieldErrors.map((error) => ({
+  const warnings = verdict.fieldErrors.map((error) => ({
     reason: error.reason,
     message: `${formatFieldError(error)} ${result}`,
   }));
@@ -29,21 +42,14 @@ function withPromotion(plan: PoolPlan, promotion: Promotion, hasBegun: boolean):
   return { ...plan, mayFail, ...warningFields([...warnings, ...plan.warningDetails]) };
 }
 
-export async function withPromotions(
-  adapters: Adapters,
-  request: PlanRequest & { readonly signal: AbortSignal },
-  { desired, nodes }: { readonly desired: readonly ExplainedPool[]; readonly nodes: readonly Node[] },
+export function withPromotionWaits(
   parts: PlanParts,
-): Promise<PlanParts> {
-  const complete = async (plan: PoolPlan): Promise<PoolPlan> => {
-    const { spec, journal, template: image } = desired.find((pool) => pool.spec.name === plan.name) ?? {};
-    // Only the plan shows which image an adopted pool runs.
-    const keepsImage = plan.action === "rollBack" || plan.from?.imageId === plan.to?.imageId;
-    if (!spec || !image || keepsImage || !needsPromotion(journal, image)) return plan;
-    const { promotion } = await readPromotion(adapters, { ...request, spec, image, ownNodeUid: nodes[0]?.uid });
-    return withPromotion(plan, promotion, journal !== undefined && isRollingTo(journal, image));
-  };
-  const pools = await Promise.all(parts.pools.map(complete));
+  promotionOf: (pool: string) => PlannedPromotion | undefined,
+): PlanParts {
+  const pools = parts.pools.map((plan) => {
+    const promotion = promotionOf(plan.name);
+    return promotion ? withWarnings(plan, promotion) : plan;
+  });
   const waits = pools
     .filter(({ warningDetails }) => warningDetails.some(({ reason }) => reason === "AwaitingPromotion"))
     .map(({ name }) => `Pool ${name} waits for the promotion of its image.`);

@@ -2,7 +2,7 @@
 import { waitingProgress } from "../../engine/decide/progress.ts";
 import type { Outcome, ProgressObserver } from "../../engine/goal.ts";
 import { describeHold } from "../../engine/model/holds.ts";
-import { isRollingTo } from "../../engine/model/image-history.ts";
+import { type ImageIdentity, isRollingTo } from "../../engine/model/image-history.ts";
 import { isRolledBackUpstream, needsPromotion, type Promotion } from "../../engine/model/promotion.ts";
 import { sleep } from "../../lib/clock.ts";
 import { problemOf, RolloutError } from "../../lib/errors.ts";
@@ -21,8 +21,17 @@ interface PromotedRun {
   readonly request: ApplyRequest;
   readonly observer: ProgressObserver;
   readonly signal: AbortSignal;
-  read(signal?: AbortSignal): Promise<PromotionReading>;
+  readonly image: ImageIdentity;
+  readonly read: (signal: AbortSignal) => Promise<PromotionReading>;
 }
+
+const anyNodeUidOf = ({ members }: PoolInspection): string | undefined => members.find(({ node }) => node)?.node?.uid;
+
+const hasBegun = (live: PoolInspection | undefined, image: ImageIdentity): boolean =>
+  live?.journal !== undefined && isRollingTo(live.journal, image);
+
+const isAwaitingPromotion = (outcome: Outcome): boolean =>
+  outcome.kind === "held" && outcome.reason === "AwaitingPromotion";
 
 /** The agent has no way to the other clusters, so it is sent nothing until the image is promoted. */
 function outcomeWithoutAgent(pool: string, live: PoolInspection, promotion: Promotion): Outcome | undefined {
@@ -67,6 +76,7 @@ export class PromotedPools {
   async #apply(given: ApplyRequest, observer: ProgressObserver, signal: AbortSignal): Promise<Outcome> {
     const { maxRunTime = Infinity, whenHeld } = given.spec.rollout;
     const deadline = this.#adapters.clock.now() + maxRunTime;
+    const mayWait = whenHeld === "wait" && !given.followsFailure;
     for (;;) {
       const live = await this.#pools.inspectPool(given);
       if (live?.fieldErrors.length) return { kind: "refused", fieldErrors: live.fieldErrors };
@@ -74,19 +84,21 @@ export class PromotedPools {
       if (!image || !needsPromotion(live.journal, image)) return this.#pools.applyPool(given, observer, signal);
       // The name must not come to mean another image between the promotion and the run.
       const request = { ...given, imageId: image.imageId };
-      const ownNodeUid = live.members.find(({ node }) => node)?.node?.uid;
-      const read = (until = signal): Promise<PromotionReading> =>
-        readPromotion(this.#adapters, { ...request, image, ownNodeUid, signal: until });
-      const run = { request, observer, signal, read };
-      const hasBegun = live.journal !== undefined && isRollingTo(live.journal, image);
-      const { promotion } = await read();
-      const early =
-        request.spec.agent && !hasBegun ? outcomeWithoutAgent(request.spec.name, live, promotion) : undefined;
-      if (hasBegun) await this.#abortIfWithdrawn(run, promotion);
-      const outcome = early ?? (await this.#applyAndWatch(run, promotion));
-      const mustWait = outcome.kind === "held" && outcome.reason === "AwaitingPromotion" && whenHeld === "wait";
-      if (!mustWait || !(await this.#waitForVerdict(run, deadline))) return outcome;
+      const asked = { ...request, image, journal: live.journal, ownNodeUid: anyNodeUidOf(live) };
+      const read: PromotedRun["read"] = (until) => readPromotion(this.#adapters, { ...asked, signal: until });
+      const run = { request, image, observer, signal, read };
+      const outcome = await this.#applyOnce(run, live);
+      if (!mayWait || !isAwaitingPromotion(outcome) || !(await this.#waitForVerdict(run, deadline))) return outcome;
     }
+  }
+
+  async #applyOnce(run: PromotedRun, live: PoolInspection): Promise<Outcome> {
+    const { request, image, signal } = run;
+    const { promotion } = await run.read(signal);
+    await this.#abortIfWithdrawn(run, promotion);
+    const isForAgent = request.spec.agent !== undefined && !hasBegun(live, image);
+    const early = isForAgent ? outcomeWithoutAgent(request.spec.name, live, promotion) : undefined;
+    return early ?? this.#applyAndWatch(run, promotion);
   }
 
   async #applyAndWatch(run: PromotedRun, promotion: Promotion): Promise<Outcome> {
@@ -115,8 +127,9 @@ export class PromotedPools {
     }
   }
 
-  async #abortIfWithdrawn({ request, signal }: PromotedRun, promotion: Promotion): Promise<void> {
-    if (isRolledBackUpstream(promotion))
+  /** The pool is read again, because its unfinished rollout may be to another image. */
+  async #abortIfWithdrawn({ request, image, signal }: PromotedRun, promotion: Promotion): Promise<void> {
+    if (isRolledBackUpstream(promotion) && hasBegun(await this.#pools.inspectPool(request), image))
       await this.#abortRollout(request, "the rollback of this image in a pool of promoteFrom", signal);
   }
 
@@ -124,7 +137,7 @@ export class PromotedPools {
   async #waitForVerdict({ request, observer, signal, read }: PromotedRun, deadline: number): Promise<boolean> {
     const { clock } = this.#adapters;
     for (let shown = ""; ;) {
-      const { promotion, awaited } = await read();
+      const { promotion, awaited } = await read(signal);
       if (promotion.kind !== "waiting") return true;
       if (awaited.some(({ owner }) => this.#unfinished.has(owner.id))) return false;
       if (clock.now() >= deadline) {

@@ -11,6 +11,7 @@ import type { PoolRequest } from "../requests.ts";
 
 export interface PromotionRequest extends Pick<PoolRequest, "access" | "spec" | "env" | "cwd"> {
   readonly image: ImageIdentity;
+  readonly journal: Journal | undefined;
   /** Any Node of this pool's own cluster, by which an entry that leads back to the pool is noticed. */
   readonly ownNodeUid: string | undefined;
   readonly signal: AbortSignal;
@@ -39,6 +40,9 @@ async function readOne(
   try {
     const read = await withClusterReader(adapters, { access, env, cwd }, signal, (reader) => reader.nodesAndJournals());
     const text = read.journals.get(pool);
+    // A new pool may be created by the same update as the one that it follows.
+    if (text === undefined && !request.journal?.settled)
+      return { promotion: waitingFor(`${title} to exist`), awaited: [] };
     if (text === undefined) {
       const known = `Its pools are: ${[...read.journals.keys()].join(", ") || "none"}.`;
       const message = `cluster ${access.cluster} has no pool ${pool}. ${known} Name one of them, or create it first.`;

@@ -65,6 +65,13 @@ describe("a config with clusters", () => {
   const followingA = { workers: { ...WORKERS, promoteFrom: [{ cluster: "a", after: "1h" }] } };
   for (const [what, clusters, rest, pattern] of [
     ["a list of clusters", ["a"], {}, /^clusters: is not a map/],
+    ["pools with no cluster", {}, {}, /^clusters: is empty/],
+    [
+      "a cluster to follow that has no context",
+      { a: {}, b: after("b", { cluster: "a", after: "1h" }) },
+      {},
+      /Give clusters\.a one/,
+    ],
     ["an empty entry", { a: null }, {}, /^clusters\.a: must be a map/],
     ["a slash in a name", { "ns/a": {} }, {}, /^clusters\.ns\/a: a name has/],
     ["a misspelt key", { a: { contxt: "a" } }, {}, /^clusters\.a\.contxt: .*Did you mean "context"/],

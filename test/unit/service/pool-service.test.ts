@@ -25,6 +25,14 @@ describe("PoolService", () => {
     assert.equal(world.openConnections, 0);
   });
 
+  it("does not delete a pool that a new name has failed to take over", async () => {
+    world.journals = [journal()];
+    await inspect({ renamedFrom: "workers" }, { name: "apps" });
+    assert.equal((await remove()).fieldErrors[0].reason, "DeletionBlocked");
+    world.journals = [journal("apps")];
+    assert.equal((await remove()).kind, "done");
+  });
+
   describe("errors", () => {
     it("reports the cluster, the kubeconfig, the image and the flavor together, and starts nothing", async () => {
       world.kubernetesError = new ConfigError([{ path: "kubeconfig", message: "is missing." }]);

@@ -78,6 +78,7 @@ describe("a pool with promoteFrom", () => {
     arrive();
     await clock.advance(HOUR);
     rolloutMs = HOUR;
+    clock.after(1000, () => (own.journal = { ...own.journal, operation: { target: NEW.settled } }));
     clock.after(HOUR / 2, rollBack);
     assert.equal((await apply()).kind, "rolledBack");
   });
@@ -86,6 +87,24 @@ describe("a pool with promoteFrom", () => {
     own.journal = { ...own.journal, operation: { target: NEW.settled } };
     rollBack();
     assert.deepEqual([(await apply()).kind, aborts.length], ["rolledBack", 1]);
+  });
+
+  it("aborts no rollout to another image", async () => {
+    own.journal = { ...own.journal, operation: { target: journal("workers", "image-3").settled } };
+    rolloutMs = HOUR;
+    rollBack();
+    await apply();
+    assert.deepEqual(aborts, []);
+  });
+
+  it("does not wait after an earlier cluster has failed", async () => {
+    const given = request({ promoteFrom: FROM_STAGING }, { followsFailure: true });
+    assert.equal((await clock.run(pools.applyPool(given, observer), HOUR)).kind, "held");
+  });
+
+  it("waits for a pool that does not exist, if it is new itself", async () => {
+    [own.journal, staging.journals] = [undefined, []];
+    assert.match((await apply({ rollout: { whenHeld: "return" } })).message, /staging to exist/);
   });
 
   it("sends its agent nothing before the promotion", async () => {

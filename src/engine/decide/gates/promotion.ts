@@ -3,7 +3,7 @@ import type { FieldError } from "../../../lib/errors.ts";
 import { asApplyGoal } from "../../goal.ts";
 import type { Journal } from "../../journal.ts";
 import { isRollingTo } from "../../model/image-history.ts";
-import { needsPromotion, type Promotion } from "../../model/promotion.ts";
+import { needsPromotion, type Promotion, refusedIfCutShort } from "../../model/promotion.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { Wait } from "../reconcile-plan.ts";
 
@@ -11,18 +11,14 @@ import type { Wait } from "../reconcile-plan.ts";
 function promotionOf({ plan, operation }: PoolContext, before: Journal): Promotion | undefined {
   const goal = asApplyGoal(plan.state.goal);
   if (!goal || operation.rollback || isRollingTo(before, goal.template)) return undefined;
-  return needsPromotion(before, goal.template) ? goal.promotion : undefined;
+  return goal.promotion && needsPromotion(before, goal.template)
+    ? refusedIfCutShort(goal.promotion, before)
+    : undefined;
 }
 
 export function promotionErrors(pool: PoolContext, before: Journal): readonly FieldError[] {
   const promotion = promotionOf(pool, before);
-  if (promotion?.kind === "refused") return promotion.fieldErrors;
-  // A run that was killed has cleaned nothing up, so its pool is not safe to leave for as long as a promotion takes.
-  if (promotion?.kind !== "waiting" || !before.operation || before.operation.stopped || before.held) return [];
-  const message =
-    `waits for ${promotion.waitingFor}, and the rollout to another image was cut short. ` +
-    "Put that image back to finish it, or the one before to roll it back.";
-  return [{ path: "image", message, reason: "AwaitingPromotion" }];
+  return promotion?.kind === "refused" ? promotion.fieldErrors : [];
 }
 
 /** The engine never waits for a promotion itself, because it would keep the cluster's lock for hours or days. */

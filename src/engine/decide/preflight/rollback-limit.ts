@@ -5,6 +5,7 @@ import { isSameTemplate } from "../../model/generation.ts";
 import { changesGeneration } from "../history/records.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { OperationStart } from "./start.ts";
+import { imageNameOf } from "../../model/template-image.ts";
 
 const MAX_ROLLBACKS = 2;
 
@@ -21,7 +22,7 @@ export function rollbackLimitErrors(pool: PoolContext, kind: OperationStart["kin
   const last = rollbacks.at(-1);
   if (!last || rollbacks.length < MAX_ROLLBACKS) return [];
   const message =
-    `this generation, with image ${target.imageName ?? target.image}, has been rolled back twice, last at ` +
+    `this generation, with image ${imageNameOf(target)}, has been rolled back twice, last at ` +
     `${last.endedAt.slice(0, 16)}Z: ${asSentence(last.cause?.split("\n")[0] ?? "")} Give another image, or restore ` +
     `the old config with "node-rollout rollback ${pool.name}". To try the same one again, set revision to a new value.`;
   return [{ path: "revision", message, reason: "RolledBack" }];

@@ -5,7 +5,7 @@ import { lastAppliedSpec } from "../../../../src/service/replace/replace-servers
 import { JOINING, journalFor, specOf, templateFor } from "./support.ts";
 
 describe("what a Nova pool's template records", () => {
-  const spec = specOf({ ...JOINING, keyPair: "ops", bootVolume: { size: 40 } });
+  const spec = specOf({ ...JOINING, keyPair: "ops", bootVolume: { size: 40 }, metadata: { join: "hunter2" } });
   const stored = JSON.parse(JSON.stringify(templateFor(spec)));
 
   it("is each setting that is no secret, with undefined for one that is not set", () => {
@@ -16,7 +16,7 @@ describe("what a Nova pool's template records", () => {
       "nova.bootVolume": { size: 40 },
       "nova.serverGroup": undefined,
     });
-    assert.doesNotMatch(JSON.stringify([stored, config]), /userData|secrets|abcdef\./);
+    assert.doesNotMatch(JSON.stringify([stored, config]), /userData|secrets|hunter2|abcdef\./);
   });
 
   it("gives no settings if an earlier release wrote it, or if they are not those of its hash", () => {

@@ -52,7 +52,7 @@ describe("the changes in a plan", () => {
     assert.equal((await roll(sim, inForm("NFD"))).kind, "done");
     const [plan] = (await planOf(sim, [inForm("NFC")])).pools;
     assert.deepEqual([plan.action, plan.podsToMove, plan.waves], ["update", 0, []]);
-    assert.deepEqual(rows(plan), [["magnumLabels.team", "cafe\u0301", "caf\u00e9", "none"]]);
+    assert.deepEqual(rows(plan), [["magnumLabels.team", null, null, "none"]]);
   });
 
   it("are none for taints in another order", async () => {

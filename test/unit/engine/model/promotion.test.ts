@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { randomUUID } from "node:crypto";
+import { compactJournal } from "../../../../src/clients/mailbox/truncate.ts";
+import { parseJournal } from "../../../../src/engine/journal.ts";
+import { journal } from "../../service/world.ts";
 import { isSameImage } from "../../../../src/engine/model/image-history.ts";
 import { needsPromotion, promotionFrom, strictestOf } from "../../../../src/engine/model/promotion.ts";
 
@@ -11,11 +14,11 @@ const image = (name, cloud = "here") => ({
   imageChecksums: [`md5:${name}`],
 });
 const [A, B, C] = ["a", "b", "c"].map((name) => image(name));
-const record = (from, to, hour, outcome = "completed", cause?) => ({
+const record = (from, to, hour, outcome = "completed") => ({
   from,
   to,
   outcome,
-  cause,
+  cause: "Nodes are not Ready.",
   startedAt: at(hour - 1),
   endedAt: at(hour),
 });
@@ -32,7 +35,7 @@ const summaryOf = ({ kind, until }) => (until === undefined ? kind : `until ${un
 
 describe("promotion", () => {
   const arrived = record(A, B, 50);
-  const failed = record(A, B, 40, "rolledBack", "Nodes are not Ready.");
+  const failed = record(A, B, 40, "rolledBack");
   for (const [what, journal, expected, nodes] of [
     ["has never seen the image", { settled: A }, "waiting"],
     ["is still rolling to it", { settled: A, operation: { target: B } }, "waiting"],
@@ -65,6 +68,23 @@ describe("promotion", () => {
     ["went on to a newer image in good time", { settled: C, history: [arrived, record(B, C, 90)] }, "passed"],
     ["went on to a newer image too soon", { settled: C, history: [arrived, record(B, C, 55)] }, "waiting"],
     ["rolled a newer image back", { settled: B, history: [arrived, record(B, C, 99, "rolledBack")] }, "passed"],
+    [
+      "began a newer image too soon",
+      { settled: B, history: [arrived], operation: { target: C, startedAt: 51 * HOUR } },
+      "waiting",
+    ],
+    [
+      "began a newer image in good time",
+      { settled: B, history: [arrived], operation: { target: C, startedAt: 61 * HOUR } },
+      "passed",
+    ],
+    [
+      "was created with it, and soon left it",
+      { settled: A, history: [record(undefined, B, 50), record(B, A, 52)] },
+      "waiting",
+    ],
+    ["left it, and has no record of its arrival", { settled: A, history: [record(B, A, 52)] }, "waiting"],
+    ["went back past it", { settled: A, history: [arrived, record(B, C, 90), record(C, A, 95)] }, "refused"],
     ["was moved off it by its cloud", { settled: C, history: [arrived] }, "waiting"],
   ]) {
     it(`from a pool that ${what}: ${expected}`, () => assert.equal(summaryOf(judge(journal, nodes)), expected));
@@ -92,13 +112,20 @@ describe("promotion", () => {
         needsPromotion({ settled: B, history: [arrived] }, C),
         needsPromotion({ settled: A, history: backAndForth }, B),
         needsPromotion({ settled: A, history: [failed] }, B),
+        needsPromotion({ settled: C, history: [...backAndForth, record(A, C, 95)] }, B),
       ],
-      [true, true, true, true],
+      [true, true, true, true, true],
     );
     assert.deepEqual(
       [A, B].map((wanted) => needsPromotion({ settled: B, history: [arrived] }, wanted)),
       [false, false],
     );
+  });
+
+  it("is not needed for the way back of a pool that an agent runs", () => {
+    const [a, b] = [A, B].map((each) => ({ ...journal().settled, ...each }));
+    const reported = parseJournal("workers", compactJournal({ ...journal(), settled: b, history: [record(a, b, 50)] }));
+    assert.deepEqual([needsPromotion(reported, A), needsPromotion(reported, C)], [false, true]);
   });
 
   it("tells images by every digest that both have, and never by name", () => {
