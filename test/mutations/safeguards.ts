@@ -221,6 +221,11 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/decide/trust"],
     ["a journal gives no right to other people's groups", "...storedStateErrors(snapshot, goal, claimed.journal),", ""],
   ),
+  ...caughtBy(
+    ["engine/decide/promotion"],
+    ["an image that was rolled back upstream is refused", "...promotionErrors(pool, before),", ""],
+    ["an image waits for its promotion", "promotionHold(pool, before) ?? ", ""],
+  ),
   ...caughtBy(["engine/journal"], ["a newer journal is refused as such", "version > JOURNAL_VERSION", "false"]),
   ...caughtBy(
     ["drivers/magnum/decisions"],

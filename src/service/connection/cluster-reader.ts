@@ -127,7 +127,10 @@ export class ClusterReader {
     return {
       ...change,
       replacing: [...toRepair, ...(spec.inPlace ? [] : expired)].map(({ member }) => member.id),
-      updatesAll: expired.length > 0 || hasNewRevisionInPlace(template, journal?.settled),
+      updatesAll:
+        expired.length > 0 ||
+        journal?.operation?.due !== undefined ||
+        hasNewRevisionInPlace(template, journal?.settled),
     };
   }
 
