@@ -69,8 +69,8 @@ export interface NodePoolArgs {
   /** An autoscaler keeps at most this many nodes. */
   readonly maxSize?: Input<number>;
   /**
-   * Give any text, such as a date. A change replaces every node on the same image, or updates it with `inPlace`. A
-   * change replaces every server.
+   * Give any text, such as a date in quotes. A change replaces every node on the same image, or updates it with
+   * `inPlace`. A change replaces every server.
    */
   readonly revision?: Input<string>;
   /**

@@ -55,6 +55,11 @@ function assertNoOwnerInStack(inputs: RolloutInputs, live: PoolInspection | unde
   throw new ConfigError([{ path: "", reason: "OwnershipConflict", message }]);
 }
 
+type PoolIdentity = Pick<RolloutInputs, "name" | "access" | "__origin">;
+
+const poolKeyOf = ({ name, access: { cluster, cloud, region } }: PoolIdentity): string =>
+  JSON.stringify([name, cluster, cloud, region]);
+
 export class PoolChecker {
   readonly #pools: PoolApi;
   readonly #environment: ProcessEnvironment;
@@ -65,6 +70,8 @@ export class PoolChecker {
    */
   readonly #inspectionCache = new Map<string, PoolInspection>();
   readonly #validatedPools = new Set<string>();
+  /** By pool, the URN of the resource that declares it, if the journal names that resource as its owner. */
+  readonly #owningUrns = new Map<string, string>();
   /** The URNs of the pools whose cloud or cluster a preview could not reach. */
   readonly #unreachableUrns = new Set<string>();
 
@@ -90,6 +97,8 @@ export class PoolChecker {
       assertRenameIsDeclared(olds, inputs);
       live = await this.#validate(inputs, olds.clusterId);
       if (olds.name === undefined) assertNoOwnerInStack(inputs, live);
+      if (live?.journal?.owner.name === ownerOf("", inputs).name)
+        this.#owningUrns.set(poolKeyOf(inputs), news.__origin.urn);
     } catch (error) {
       // A preview continues with a partial plan. The update that follows repeats the check, and fails on this error.
       if (peers && isTransient(error)) this.#unreachableUrns.add(news.__origin.urn);
@@ -105,6 +114,11 @@ export class PoolChecker {
     if (peers && !reason) await this.#previews.register({ ...news, ...resolved }, { peers, olds, live });
     // The property is left empty, because Pulumi would print its whole value ahead of the reason.
     return { inputs: withoutUndefined({ ...news, ...resolved }), failures: reason ? [{ property: "", reason }] : [] };
+  }
+
+  /** Returns true if this update has shown that another resource than this one owns the pool. */
+  isOwnedByOther(inputs: PoolIdentity): boolean {
+    return (this.#owningUrns.get(poolKeyOf(inputs)) ?? inputs.__origin.urn) !== inputs.__origin.urn;
   }
 
   /** A diff never asks for a replacement, because Pulumi's create-then-delete cannot interleave boots and drains. */

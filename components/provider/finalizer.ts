@@ -35,13 +35,20 @@ const comparableInputs = ({ access, __origin }: FinalizerInputs): unknown => wit
 export class FinalizerProvider {
   readonly #adapters: Adapters;
   readonly #environment: ProcessEnvironment;
-  readonly #wasDeleted: (urn: string) => boolean;
+  readonly #isAccountedFor: (inputs: FinalizerInputs) => boolean;
 
-  /** `wasDeleted` tells whether this command has deleted that rollout, which Pulumi does first if the state has it. */
-  constructor(adapters: Adapters, environment: ProcessEnvironment, wasDeleted: (urn: string) => boolean) {
+  /**
+   * `isAccountedFor` tells whether this command has deleted the pool's rollout, which Pulumi does first if the state
+   * has it, or has found the pool with another resource.
+   */
+  constructor(
+    adapters: Adapters,
+    environment: ProcessEnvironment,
+    isAccountedFor: (inputs: FinalizerInputs) => boolean,
+  ) {
     this.#adapters = adapters;
     this.#environment = environment;
-    this.#wasDeleted = wasDeleted;
+    this.#isAccountedFor = isAccountedFor;
   }
 
   diff(_id: string, olds: FinalizerState, news: FinalizerInputs): { changes: boolean } {
@@ -60,9 +67,9 @@ export class FinalizerProvider {
   }
 
   async delete(_id: string, state: FinalizerState): Promise<void> {
-    const { name, driver, seenIn, __origin } = state;
+    const { name, driver, seenIn } = state;
     const isRetained = this.#environment.env[ON_DELETE_VARIABLE]?.trim() === "retain";
-    if (!seenIn || isRetained || this.#wasDeleted(__origin.urn)) return;
+    if (!seenIn || isRetained || this.#isAccountedFor(state)) return;
     const remedy = `set ${ON_DELETE_VARIABLE} to retain`;
     try {
       await this.#withReader(state, async (reader, cluster) => {

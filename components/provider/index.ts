@@ -33,6 +33,10 @@ export const guard = Object.assign(new DrainProvider(pools.guards, environment, 
 
 /** The provider of each pool's finalizer. */
 export const finalizer = Object.assign(
-  new FinalizerProvider(adapters, environment, (urn) => lifecycle.deleted.has(urn)),
+  new FinalizerProvider(
+    adapters,
+    environment,
+    (inputs) => lifecycle.deleted.has(inputs.__origin.urn) || checker.isOwnedByOther(inputs),
+  ),
   { configure },
 );

@@ -115,11 +115,15 @@ function readClusters(links: ReadonlyMap<string, UpstreamLinks>, former: unknown
   const { sorted, cycles } = sortByDependencies(read);
   const errors = [
     ...withSharedErrorsOnce(read, top),
-    ...cycles.map(
-      (cycle) =>
-        `${top}clusters.${cycle[0]}: promoteFrom forms a cycle: ${cycle.join(" -> ")}. ` +
-        "Give the pools of the first wave promoteFrom: [].",
-    ),
+    // One mistake closes many cycles, of which the longest names the most clusters.
+    ...cycles
+      .toSorted((a, b) => b.length - a.length)
+      .slice(0, 1)
+      .map(
+        (cycle) =>
+          `${top}clusters.${cycle[0]}: promoteFrom forms a cycle: ${cycle.join(" -> ")}. ` +
+          "Give the pools of the first wave promoteFrom: [].",
+      ),
   ];
   if (former !== undefined && read.filter(({ wasOnlyCluster }) => wasOnlyCluster).length !== 1)
     errors.push(`${top}cluster: must be the cluster of exactly one entry of ${top}clusters. List it there.`);

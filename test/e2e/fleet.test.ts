@@ -188,6 +188,10 @@ describe("a fleet of three clusters, each in a cloud of its own", () => {
     const { output, records } = await up({ fails: true, args: ["--continue-on-error"] });
     assert.match(output, /already belongs to resource west\/workers of this stack/);
     records.forEach(assertUntouched);
+    const plan = await ask("plan", "--cluster", "renamed");
+    assert.deepEqual([plan.code, /OwnershipConflict/.test(plan.output)], [2, true], plan.output);
+    await stack.setConfig(fleet("new"));
+    (await up()).records.forEach(assertUntouched);
     await west.assertSettled("workers", images.west, 2);
   });
 

@@ -210,7 +210,7 @@ export const basePoolShape = {
   maxSize: value.count(MAX_POOL_SIZE).optional().meta({ description: "An autoscaler keeps at most this many nodes." }),
   revision: revision.optional().meta({
     description:
-      "Give any text, such as a date. A change [replaces every node](../guides/patching.md#replace-every-node) on the same image, or updates it with `inPlace`.",
+      "Give any text, such as a date in quotes. A change [replaces every node](../guides/patching.md#replace-every-node) on the same image, or updates it with `inPlace`.",
     replacesServers: true,
   }),
   maxNodeAge: value.timeout.optional().meta({

@@ -71,8 +71,11 @@ export function promotionFrom(upstream: UpstreamPool, image: ImageIdentity, now:
   const name = image.imageName ?? image.imageId;
   const fate = fateOf(journal, image);
   switch (fate.kind) {
-    case "unseen":
-      return waitingFor(`${title} to run image ${name} for ${formatDuration(afterMs)}`);
+    case "unseen": {
+      const hasNamesake = image.imageName !== undefined && journal.settled?.imageName === image.imageName;
+      const note = hasNamesake ? ". The image of that name which it runs has another checksum, or none on record" : "";
+      return waitingFor(`${title} to run image ${name} for ${formatDuration(afterMs)}${note}`);
+    }
     case "rollingOut":
       return waitingFor(`${title} to finish its rollout of image ${name}, and run it for ${formatDuration(afterMs)}`);
     case "running": {

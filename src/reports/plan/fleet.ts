@@ -20,9 +20,11 @@ function fleetHeadline({ verdict, clusters }: FleetPlan): string {
   if (verdict === "blocked") return `it cannot be rolled out on ${formatList(concerned)}.`;
   const waiting = namesOf(({ pools }) => pools.some((pool) => promotionWaitsOf(pool).length > 0));
   const risky = namesOf(({ pools }) => pools.some(({ mayFail }) => mayFail.length > 0));
+  const shrinking = namesOf(({ pools }) => pools.some(({ action }) => action === "remove"));
+  const deletion = shrinking.length > 0 ? `, and pools of ${formatList(shrinking)} will be deleted` : "";
   const later = waiting.length > 0 ? `, ${waiting.length} after a promotion` : "";
   const caveat = risky.length > 0 ? `, but ${formatList(risky)} may fail` : "";
-  return `${concerned.length} of ${pluralize(clusters.length, "cluster")} will change${later}${caveat}.`;
+  return `${concerned.length} of ${pluralize(clusters.length, "cluster")} will change${later}${deletion}${caveat}.`;
 }
 
 export const fleetText = (fleet: FleetPlan): string =>

@@ -37,6 +37,8 @@ function ownerFor({ scope, owners }: PlanRequest, name: string, journal: Journal
   const known = owners?.get(name);
   // A stack that was renamed has another scope, and the same ids.
   if (journal && known?.id === journal.owner.id) return journal.owner;
+  // Another resource of the same stack has no more right to the pool than another stack.
+  if (journal && known && known.name !== journal.owner.name && known.scope === journal.owner.scope) return known;
   return journal && (scope ?? journal.owner.scope) === journal.owner.scope
     ? journal.owner
     : { id: "plan", name, scope: scope ?? "" };

@@ -1,4 +1,5 @@
 /** Brings into a plan what the pools of `promoteFrom` say to each new image. */
+import type { PoolSpec } from "../../config/schema/pool.ts";
 import { type PlanParts, type PoolPlan, warningFields } from "../../engine/forecast/plan.ts";
 import type { Journal, Template } from "../../engine/journal.ts";
 import { isRollingTo } from "../../engine/model/image-history.ts";
@@ -7,6 +8,7 @@ import { formatFieldError } from "../../lib/errors.ts";
 import { asSentence } from "../../lib/text.ts";
 
 export interface PlannedPromotion {
+  readonly spec: PoolSpec;
   readonly template: Template;
   readonly journal: Journal | undefined;
   /** It is absent if the pool needs no promotion. */
@@ -22,6 +24,12 @@ export function certainRefusalOf(verdict: Promotion | undefined, journal: Journa
   const promotion = refusedIfCutShort(verdict, journal);
   return promotion.kind === "refused" ? promotion : undefined;
 }
+
+const UNPROMOTED = "The image stays, so promoteFrom does not hold this change back, and every wave takes it at once.";
+
+/** Such a change may be as risky as a new image. Under Magnum's Heat driver, it is how Kubernetes is upgraded. */
+const renewsNodesOnSameImage = ({ from, to, changes }: PoolPlan): boolean =>
+  from?.imageId === to?.imageId && changes.some(({ effect }) => effect === "replace" || effect === "updateInPlace");
 
 function withWarnings(plan: PoolPlan, { template, journal, upstreamVerdict: verdict }: PlannedPromotion): PoolPlan {
   // Only the plan shows which image an adopted pool runs.
@@ -48,7 +56,9 @@ export function withPromotionWaits(
 ): PlanParts {
   const pools = parts.pools.map((plan) => {
     const promotion = promotionOf(plan.name);
-    return promotion ? withWarnings(plan, promotion) : plan;
+    if (!promotion?.spec.promoteFrom.length) return plan;
+    if (!renewsNodesOnSameImage(plan)) return withWarnings(plan, promotion);
+    return { ...plan, ...warningFields([{ message: UNPROMOTED }, ...plan.warningDetails]) };
   });
   const waits = pools
     .filter(({ warningDetails }) => warningDetails.some(({ reason }) => reason === "AwaitingPromotion"))

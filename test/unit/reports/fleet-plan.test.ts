@@ -35,6 +35,13 @@ describe("the plan of a fleet", () => {
     ]);
   });
 
+  it("says in its headline where pools are deleted", () => {
+    assert.match(
+      renderFleetPlan(fleetOf({ east: [pool({ action: "remove" })] }), "text"),
+      /^Ready: .*pools of east will be deleted/,
+    );
+  });
+
   it("fits into one comment at any size, and still names a blocked cluster", () => {
     const long = "<@all> ".repeat(500);
     const workloads = Array.from({ length: 50 }, (_, index) => ({ id: long + index, pods: 1, down: true }));

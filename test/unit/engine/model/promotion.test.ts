@@ -90,6 +90,13 @@ describe("promotion", () => {
     it(`from a pool that ${what}: ${expected}`, () => assert.equal(summaryOf(judge(journal, nodes)), expected));
   }
 
+  it("says so if the other pool runs other bytes under the same name", () => {
+    assert.match(
+      judge({ settled: { ...A, imageName: "b" } }).waitingFor,
+      /of that name which it runs has another checksum/,
+    );
+  });
+
   it("names the cause of a rollback", () => {
     assert.match(
       judge({ settled: A, history: [failed] }).fieldErrors[0].message,
