@@ -1,6 +1,6 @@
 /** The direction of imports, which docs/contributing/architecture.md explains. Imports of types count too. */
 const PRODUCT = "^(src|components|policies)/";
-const FRONT_ENDS = "^(src/(cli|agent)|components)/";
+const FRONT_ENDS = "^(src/(cli|agent|terraform)|components)/";
 const CLIENT_USERS = "^src/agent/(controller|drains|heat|cluster-api)/";
 
 const forbid = (name, from, to) => ({ name, severity: "error", from, to });
@@ -36,6 +36,7 @@ module.exports = {
     layer("drivers", ["lib/", "config/", "engine/", "hooks/ports\\.ts", "clients/"]),
     layer("service", ["lib/", "config/", "engine/", "hooks/", "reports/", "clients/", "drivers/"]),
     layer("agent", ["lib/", "config/", "engine/", "reports/", "clients/", "service/"]),
+    layer("terraform", ["lib/", "config/", "engine/", "reports/", "service/", "drivers/index\\.ts"]),
     forbid("nothing-imports-the-command", { path: "^(components|policies)/" }, { path: "^src/cli/" }),
     forbid("only-pulumi-imports-components", { path: "^src/" }, { path: "^(components|policies)/" }),
 

@@ -8,4 +8,4 @@ try {
   process.exit(EXIT.failed);
 }
 // Node.js links all static imports before it runs any, and an old one would fail on these before the check.
-await import("../src/cli/process.ts");
+await (process.argv[2] === "terraform-provider" ? import("../src/terraform/main.ts") : import("../src/cli/process.ts"));

@@ -6,6 +6,7 @@ import { jsonSchema } from "../../src/reports/plan/json-schema.ts";
 import { accessType, clusterApiDrainType, heatType, nameArgument, poolType } from "./config-types.ts";
 import { renderArguments } from "./render-arguments.ts";
 import { fillTables } from "./render-tables.ts";
+import { terraformFiles } from "./terraform.ts";
 
 export const ROOT = join(import.meta.dirname, "../..");
 
@@ -27,6 +28,7 @@ export async function generateFiles(): Promise<Map<string, string>> {
     ],
     ...fillTables(pages, [accessType, poolType, heatType, clusterApiDrainType]),
     ["docs/reference/plan.schema.json", JSON.stringify(jsonSchema, undefined, 2)],
+    ...terraformFiles(),
   ]);
   for (const [path, text] of files) {
     const filepath = join(ROOT, path);

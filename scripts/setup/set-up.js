@@ -10,6 +10,7 @@ import { installPackages } from "./packages.js";
 import { programs } from "./programs.js";
 import { installRootFileSystem, rootFileSystems } from "./root-file-systems.js";
 import { SetupError } from "./shell.js";
+import { buildGoProgram, goPrograms } from "./terraform.js";
 import { toolsOf } from "./toolsets.js";
 
 /** Installs what is missing of a set of tools. Everything here must run on Node 20 without node_modules. */
@@ -30,5 +31,7 @@ export async function setUp(toolset, { currentPulumi = false } = {}) {
   });
   // These builds take minutes, so each has a lock of its own and holds up no command that does not need it.
   if (tools.includes("cluster-api")) await exclusively(checkout, () => buildClusterApi(machine), "cluster-api");
+  for (const program of goPrograms.filter(isWanted))
+    await exclusively(checkout, () => buildGoProgram(program, machine), program.name);
   if (currentPulumi && tools.includes("pulumi")) await exclusively(checkout, () => buildCurrentPulumi(machine), "go");
 }

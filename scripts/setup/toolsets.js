@@ -1,12 +1,13 @@
 import { programs, realStackPrograms } from "./programs.js";
 import { SetupError } from "./shell.js";
 
-// A tool is a program of programs.js, a root file system of root-file-systems.js, "openstack" (Keystone, Magnum, Heat
-// and the openstack command), "real-openstack" (Nova and its peers), "cluster-api" (two releases of its manager), or
-// "node-rollout" (the build and its command).
+// A tool is a program of programs.js or terraform.js, a root file system of root-file-systems.js, "openstack"
+// (Keystone, Magnum, Heat and the openstack command), "real-openstack" (Nova and its peers), "cluster-api" (two
+// releases of its manager), or "node-rollout" (the build and its command).
 const namesOf = (list) => list.map(({ name }) => name);
 const PRODUCT = ["node", "pulumi", "node-rollout"];
 const ROLLOUT = [...PRODUCT, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "openstack"];
+const TERRAFORM = ["go", "tofu", "terraform-provider-noderollout"];
 
 /** The scripts of package.json each name the smallest set that they can run with. */
 const TOOLSETS = {
@@ -21,10 +22,21 @@ const TOOLSETS = {
     ...namesOf(programs.filter((program) => !realStackPrograms.includes(program))),
     "openstack",
     "cluster-api",
+    "terraform-provider-noderollout",
     "node-rollout",
   ],
+  "go-lint": ["node", "go", "errcheck"],
   image: ["node", "node-rollout", "busybox"],
-  real: [...ROLLOUT, "kubectl", ...namesOf(realStackPrograms), "real-openstack", "busybox", "server"],
+  real: [
+    ...ROLLOUT,
+    "kubectl",
+    ...namesOf(realStackPrograms),
+    "real-openstack",
+    "busybox",
+    "server",
+    ...TERRAFORM,
+    "terraform-provider-openstack",
+  ],
 };
 
 /** The names of the tools in a set. */

@@ -72,7 +72,7 @@ describe("the package, installed in an empty project", function () {
     const env = { ...inheritedVariables(), ...sandbox.env };
     const status = await run("node_modules/.bin/node-rollout", ["status", "--cluster", "prod"], programDir, env);
     assert.ok(status.includes(outputs.generation), status);
-    for (const file of ["terraform/main.tf", "terraform/run.sh", "examples/ci/comment.mjs"]) {
+    for (const file of ["terraform/go.mod", "terraform/internal/provider/schema.json", "examples/ci/comment.mjs"]) {
       assert.ok(existsSync(join(programDir, INSTALLED, file)), `${file} is not in the package`);
     }
   }

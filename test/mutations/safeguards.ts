@@ -20,6 +20,16 @@ const caughtBy = (tests: readonly string[], ...rows: Row[]): Safeguard[] =>
 
 export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
+    ["terraform/resource"],
+    ["a Terraform replacement deletes no pool", 'planned === "keep" || context', "context"],
+    ["a replaced Terraform resource spares its successor's pool", "|| context.memory.wasApplied(", "|| false && ("],
+    [
+      "a pool is not destroyed under one address and kept under another",
+      "memory.planDestroy([...keys, ...journalKeys(live)]);",
+      "",
+    ],
+  ),
+  ...caughtBy(
     ["engine/decide/node-pods"],
     ["guarded nodes drain one at a time", "if (this.#isTurnTaken && isGuarded(pool, server))", "if (false)"],
     ["a node's own pods leave last", "isNodePod(snapshot.cluster, pod) ? 2", "false ? 2"],

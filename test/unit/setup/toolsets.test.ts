@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { programs } from "../../../scripts/setup/programs.js";
 import { rootFileSystems } from "../../../scripts/setup/root-file-systems.js";
+import { goPrograms } from "../../../scripts/setup/terraform.js";
 import { toolsOf } from "../../../scripts/setup/toolsets.js";
 
 const { scripts } = JSON.parse(readFileSync(new URL("../../../package.json", import.meta.url), "utf8"));
@@ -15,6 +16,7 @@ const OPTIONAL = [
   "go",
   "cluster-api",
   "tofu",
+  "terraform-provider-noderollout",
   "actionlint",
   "etcdctl",
   "haproxy",
@@ -46,7 +48,7 @@ describe("the tools that a command installs", () => {
 
   it("are all known to setup", () => {
     const known = new Set([
-      ...[...programs, ...rootFileSystems].map(({ name }) => name),
+      ...[...programs, ...goPrograms, ...rootFileSystems].map(({ name }) => name),
       "openstack",
       "cluster-api",
       "node-rollout",
