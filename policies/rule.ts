@@ -6,6 +6,7 @@ import type {
   ResourceValidationArgs,
   ResourceValidationPolicy,
 } from "@pulumi/policy";
+import { POOL_TYPE, ROLLOUT_TYPE } from "../src/config/resource-types.ts";
 
 export type Setting = PolicyConfigSchema["properties"][string];
 
@@ -83,6 +84,17 @@ export const matchesAny = (patterns: readonly string[], text: string): boolean =
     return new RegExp(`^${parts.join(".*")}$`, "s").test(text);
   });
 
+/**
+ * Presents the plugin's NodePool, whose arguments are its inputs, as the rollout that a component would have declared.
+ * The component has the same type and no inputs, and is judged through its rollout.
+ */
+function asRollout(resource: ResourceValidationArgs): ResourceValidationArgs {
+  const { type, props } = resource;
+  if (type !== POOL_TYPE || Object.keys(props).length === 0) return resource;
+  const [name, targetImageId] = [textAt(props, "name"), textAt(props, "targetImageId")];
+  return { ...resource, type: ROLLOUT_TYPE, props: { name, targetImageId, pool: props } };
+}
+
 /** Rules judge each resource before Pulumi acts on it, so a mandatory one holds under `--skip-preview` too. */
 export function defineRule({
   checks,
@@ -94,7 +106,8 @@ export function defineRule({
     ...rest,
     enforcementLevel,
     configSchema: { properties: { exemptStacks: textList("Stacks to which the rule does not apply."), ...settings } },
-    validateResource: (resource, report) => {
+    validateResource: (given, report) => {
+      const resource = asRollout(given);
       const due = Object.hasOwn(checks, resource.type) ? checks[resource.type] : undefined;
       if (due && !isExempt(resource.urn, resource)) checkEach(due, (check) => check(resource, report));
     },

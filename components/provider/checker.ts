@@ -8,7 +8,7 @@ import type { RolloutInputs } from "../node-pool/contract.ts";
 import { formatPoolError, PoolStepFailure } from "./errors.ts";
 import { parsePoolInputs, type ParsedPoolInputs } from "./pool-inputs.ts";
 import { UpdatePreflight } from "./preflight.ts";
-import { createPlanPreviewer, type PlanPreviewer } from "./preview.ts";
+import { createPlanPreviewer, type Previews } from "./preview.ts";
 import { assertReadable, ownerOf, type PoolResourceState, withoutUndefined } from "./state.ts";
 
 export interface CheckResult {
@@ -63,7 +63,7 @@ const poolKeyOf = ({ name, access: { cluster, cloud, region } }: PoolIdentity): 
 export class PoolChecker {
   readonly #pools: PoolApi;
   readonly #environment: ProcessEnvironment;
-  readonly #previews: PlanPreviewer;
+  readonly #previews: Previews;
   readonly #preflight: UpdatePreflight;
   /**
    * Inspections are cached by URN, because Pulumi calls `diff` straight after `check` and a second read would be slow.
@@ -78,7 +78,7 @@ export class PoolChecker {
   constructor(
     pools: PoolApi,
     environment: ProcessEnvironment,
-    previews = createPlanPreviewer(environment),
+    previews: Previews = createPlanPreviewer(environment),
     preflight = new UpdatePreflight(environment),
   ) {
     this.#preflight = preflight;

@@ -115,5 +115,7 @@ export class PlanPreviewer {
   }
 }
 
+export type Previews = Pick<PlanPreviewer, "register" | "show">;
+
 export const createPlanPreviewer = (environment: ProcessEnvironment): PlanPreviewer =>
   new PlanPreviewer(planPools, environment, createPulumiLog(process.argv.at(-1) ?? "", console.log));

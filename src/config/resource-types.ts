@@ -1,5 +1,6 @@
 /** Pulumi's type tokens are part of every URN, and so of stored states and journals: none may change. */
 
+/** This is both the TypeScript component, which has no inputs, and the plugin's custom resource. */
 export const POOL_TYPE = "node-rollout:index:NodePool";
 /** Each pool declares one. Pulumi shows it without "/rollout", which leaves more of each row for the progress. */
 export const ROLLOUT_TYPE = "pulumi-nodejs:dynamic/rollout:Rollout";

@@ -1,13 +1,29 @@
 /** Reads the pools out of the resources that `pulumi stack export` prints. */
 import { z } from "zod";
 import { type ClusterAccess, parseAccess } from "./cluster-access.ts";
-import { ROLLOUT_TYPE } from "./resource-types.ts";
+import { accessIn, inputsIn, poolInInputs } from "./plugin-properties.ts";
+import { POOL_TYPE, ROLLOUT_TYPE } from "./resource-types.ts";
 import { type PoolSpec, tryParsePool } from "./schema/pool.ts";
 import { reference } from "./schema/values.ts";
 
 const table = z.record(z.string(), z.unknown());
 const origin = z.object({ urn: z.string(), declaredIn: z.enum(["config", "code"]), cluster: z.string().optional() });
 const isRollout = z.object({ type: z.literal(ROLLOUT_TYPE) });
+
+/** The plugin's resource is read as the rollout that a component would have declared. */
+const pluginResource = z
+  .looseObject({
+    type: z.literal(POOL_TYPE),
+    custom: z.literal(true),
+    urn: z.string(),
+    inputs: table,
+    outputs: table.default({}),
+  })
+  .transform(({ urn, inputs, outputs, ...rest }) => ({
+    ...rest,
+    inputs: { ...inputs, access: accessIn(inputs), pool: poolInInputs(inputs), __origin: { urn, declaredIn: "code" } },
+    outputs: { pool: poolInInputs(inputsIn(outputs)) },
+  }));
 
 const rolloutResource = z.object({
   id: z.string(),
@@ -72,4 +88,8 @@ function deployedPoolOf(resource: unknown): DeployedPool[] {
 }
 
 export const deployedPoolsOf = (resources: readonly unknown[]): DeployedPool[] =>
-  resources.filter((resource) => isRollout.safeParse(resource).success).flatMap(deployedPoolOf);
+  resources
+    .flatMap((resource) =>
+      isRollout.safeParse(resource).success ? [resource] : (pluginResource.safeParse(resource).data ?? []),
+    )
+    .flatMap(deployedPoolOf);

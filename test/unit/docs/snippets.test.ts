@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { parseAllDocuments } from "yaml";
+import { poolInInputs } from "../../../src/config/plugin-properties.ts";
 import { HOOK_EVENTS } from "../../../src/config/schema/hooks.ts";
 import { parsePool } from "../../../src/config/schema/pool.ts";
 import { filesIn, read } from "./files.ts";
@@ -11,6 +12,7 @@ const POOL_PARTS = ["flavor", "rollout", "hooks"];
 function poolsIn(value) {
   if (typeof value !== "object" || value === null) return [];
   const keys = Object.keys(value);
+  if (value.type === "node-rollout:NodePool") return [poolInInputs(value.properties)];
   if (keys.includes("flavor")) return [value];
   if (keys.some((key) => POOL_PARTS.includes(key))) return [{ ...LEAST, ...value }];
   if (keys.some((key) => HOOK_EVENTS.includes(key))) return [{ ...LEAST, hooks: value }];

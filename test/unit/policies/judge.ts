@@ -1,7 +1,7 @@
 /** Runs a rule as Pulumi does, with its own proxy that throws on unknown values. */
 import { createRequire } from "node:module";
 import { rules } from "../../../policies/rules.ts";
-import { DRAIN_TYPE, GUARD_TYPE, ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
+import { DRAIN_TYPE, GUARD_TYPE, POOL_TYPE, ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
 
 const { unknownCheckingProxy, unknownStringValue, UnknownValueError } = createRequire(import.meta.url)(
   "@pulumi/policy/proxy.js",
@@ -12,6 +12,12 @@ export const UNKNOWN = unknownStringValue;
 export const pool = (settings = {}, rest = {}) => ({
   type: ROLLOUT_TYPE,
   props: { pool: { size: 8, ...settings }, ...rest },
+});
+/** The same pool as the plugin's resource, which has the arguments as its inputs. */
+export const fromPlugin = ({ props: { pool: settings, ...rest }, ...resource }) => ({
+  ...resource,
+  type: POOL_TYPE,
+  props: { cluster: "prod", ...settings, ...rest },
 });
 export const drain = (settings = {}) => ({ type: DRAIN_TYPE, props: { settings } });
 export const guarded = (resource) => ({ ...resource, parents: [GUARD_TYPE, "my:index:Worker"] });

@@ -5,7 +5,8 @@ import { Instance } from "@pulumi/openstack/compute/instance.js";
 import { Cluster } from "@pulumi/openstack/containerinfra/cluster.js";
 import { NodeGroup } from "@pulumi/openstack/containerinfra/nodeGroup.js";
 import { rules } from "../../../policies/rules.ts";
-import { drain, guarded, judge, pool, UNKNOWN } from "./judge.ts";
+import { POOL_TYPE, ROLLOUT_TYPE } from "../../../src/config/resource-types.ts";
+import { drain, fromPlugin, guarded, judge, pool, UNKNOWN } from "./judge.ts";
 
 const ID = "0f6e1c52-7d3a-4b8e-9c21-5a4f8e7d6c3b";
 const HOOK = { shell: "true" };
@@ -260,6 +261,25 @@ describe("the policy pack", () => {
       words.filter((word) => !page.includes(`\`${word}\``)),
       [],
     );
+  });
+
+  it("judges the plugin's pool as it does the component's, in every case above", () => {
+    const cases = Object.entries(CASES).flatMap(([rule, { refuses, passes }]) => [
+      ...refuses.map(([, resource, , config]) => ({ rule, resource, config })),
+      ...passes.map(([, resource, config]) => ({ rule, resource, config })),
+    ]);
+    const pools = cases.filter(
+      ({ resource }) => resource.type === ROLLOUT_TYPE && typeof resource.props.pool === "object",
+    );
+    assert.equal(new Set(pools.map(({ rule }) => rule)).size, 6);
+    for (const { rule, resource, config } of pools)
+      assert.equal(judge(rule, fromPlugin(resource), config), judge(rule, resource, config));
+  });
+
+  it("passes over the component, which has the type of the plugin's pool and no inputs", () => {
+    const config = { pools: { "*": ["preDrain"] } };
+    assert.match(judge("required-hooks", fromPlugin(pool()), config), /has no preDrain hook/);
+    assert.equal(judge("required-hooks", { type: POOL_TYPE }, config), "");
   });
 
   it("makes only drain-before-delete mandatory", () => {
