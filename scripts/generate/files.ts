@@ -5,6 +5,7 @@ import { format, resolveConfig } from "prettier";
 import { jsonSchema } from "../../src/reports/plan/json-schema.ts";
 import { accessType, clusterApiDrainType, heatType, nameArgument, poolType } from "./config-types.ts";
 import { renderArguments } from "./render-arguments.ts";
+import { pulumiSchema } from "./render-pulumi-schema.ts";
 import { fillTables } from "./render-tables.ts";
 import { terraformFiles } from "./terraform.ts";
 
@@ -26,6 +27,7 @@ export async function generateFiles(): Promise<Map<string, string>> {
       "components/node-pool/args.ts",
       renderArguments({ ...poolType, keys: [nameArgument, ...accessType.keys, ...poolType.keys] }),
     ],
+    ["components/plugin/schema.json", JSON.stringify(pulumiSchema())],
     ...fillTables(pages, [accessType, poolType, heatType, clusterApiDrainType]),
     ["docs/reference/plan.schema.json", JSON.stringify(jsonSchema, undefined, 2)],
     ...terraformFiles(),

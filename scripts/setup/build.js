@@ -12,7 +12,7 @@ export async function build({ layout, env }) {
   const sources = JSON.parse(read("tsconfig.build.json"))
     .include.filter((folder) => existsSync(join(layout.root, folder)))
     .flatMap((folder) => readdirSync(join(layout.root, folder), { recursive: true }).map((path) => join(folder, path)))
-    .filter((path) => /\.c?ts$/.test(path))
+    .filter((path) => /\.(c?ts|json)$/.test(path))
     .sort();
   const inputs = [...SETTINGS, ...sources].map((path) => [path, read(path)]);
   await unlessDone(layout, { name: "build", inputs, outputs: [join(layout.root, "dist")] }, () => {

@@ -30,7 +30,7 @@ export const installOpenStack = (machine) => installEnvironment(SANDBOX, machine
 /** These services are of a later release than the last Magnum with a Heat driver, so they have their own environment. */
 export const installRealOpenStack = (machine) => installEnvironment(REAL_STACK, machine);
 
-async function installEnvironment({ name, services, requirements, oldestPython, commands }, machine) {
+export async function installEnvironment({ name, services, requirements, oldestPython, commands }, machine) {
   const { layout, env } = machine;
   const pins = join(layout.root, requirements);
   const venv = join(layout.tools, name);

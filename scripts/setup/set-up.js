@@ -8,6 +8,7 @@ import { exclusively } from "./lock.js";
 import { installOpenStack, installRealOpenStack } from "./openstack.js";
 import { installPackages } from "./packages.js";
 import { programs } from "./programs.js";
+import { installPulumiLanguages } from "./pulumi-languages.js";
 import { installRootFileSystem, rootFileSystems } from "./root-file-systems.js";
 import { SetupError } from "./shell.js";
 import { buildGoProgram, goPrograms } from "./terraform.js";
@@ -33,5 +34,7 @@ export async function setUp(toolset, { currentPulumi = false } = {}) {
   if (tools.includes("cluster-api")) await exclusively(checkout, () => buildClusterApi(machine), "cluster-api");
   for (const program of goPrograms.filter(isWanted))
     await exclusively(checkout, () => buildGoProgram(program, machine), program.name);
+  if (tools.includes("pulumi-languages"))
+    await exclusively(checkout, () => installPulumiLanguages(machine), "pulumi-languages");
   if (currentPulumi && tools.includes("pulumi")) await exclusively(checkout, () => buildCurrentPulumi(machine), "go");
 }

@@ -3,7 +3,8 @@ import { SetupError } from "./shell.js";
 
 // A tool is a program of programs.js or terraform.js, a root file system of root-file-systems.js, "openstack"
 // (Keystone, Magnum, Heat and the openstack command), "real-openstack" (Nova and its peers), "cluster-api" (two
-// releases of its manager), or "node-rollout" (the build and its command).
+// releases of its manager), "pulumi-languages" (the plugin, the YAML host and the SDK generators), or "node-rollout"
+// (the build and its command).
 const namesOf = (list) => list.map(({ name }) => name);
 const PRODUCT = ["node", "pulumi", "node-rollout"];
 const ROLLOUT = [...PRODUCT, "etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "openstack"];
@@ -23,6 +24,7 @@ const TOOLSETS = {
     "openstack",
     "cluster-api",
     "terraform-provider-noderollout",
+    "pulumi-languages",
     "node-rollout",
   ],
   "go-lint": ["node", "go", "errcheck"],
