@@ -15,6 +15,7 @@ const OPTIONAL = [
   "kubectl",
   "go",
   "cluster-api",
+  "pulumi-languages",
   "tofu",
   "terraform-provider-noderollout",
   "actionlint",
@@ -51,6 +52,7 @@ describe("the tools that a command installs", () => {
       ...[...programs, ...goPrograms, ...rootFileSystems].map(({ name }) => name),
       "openstack",
       "cluster-api",
+      "pulumi-languages",
       "node-rollout",
     ]);
     for (const script of Object.keys(scripts).filter(toolsetOf)) {
