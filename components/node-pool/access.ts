@@ -19,6 +19,9 @@ export const mayBeSameCluster = (a: ClusterArgs, b: ClusterArgs): boolean =>
 export const isSameCluster = (a: ClusterArgs, b: ClusterArgs): boolean =>
   a.cluster === b.cluster && mayBeSameCluster(a, b);
 
+export const hasSameClusterArgs = (a: ClusterArgs, b: ClusterArgs): boolean =>
+  PLACE_KEYS.every((key) => a[key] === b[key]);
+
 export function splitAccess<Args extends ClusterArgs>(
   args: Args,
 ): { access: Record<string, unknown>; pool: Omit<Args, AccessKey> } {

@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { Properties } from "../../src/config/plugin-properties.ts";
 import type { Clock } from "../../src/engine/ports.ts";
-import { ConfigError } from "../../src/lib/errors.ts";
+import { ConfigError, RolloutError } from "../../src/lib/errors.ts";
 import type { LoginApi, PoolApi, ProcessEnvironment } from "../../src/service/index.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
 import { PoolChecker } from "../provider/checker.ts";
@@ -59,6 +59,12 @@ export class PoolProvider {
   /** What each pool's check found, by URN. Its plan has to wait until its peers are known. */
   readonly #findings = new Map<string, CheckFindings>();
 
+  /**
+   * With --continue-on-error, Pulumi deletes resources after a failure too. One of those may be a pool that the failed
+   * resource was to take over, or whose pods it was to take.
+   */
+  #hasFailed = false;
+
   constructor(services: PluginServices) {
     const { pools, environment, preflight, reporterFor, clock } = services;
     const deferred: Previews = {
@@ -80,6 +86,8 @@ export class PoolProvider {
       const before = isEmpty(olds) ? {} : rolloutInputsOf(urn, olds);
       const { inputs, failures } = await this.#checker.check(before, { ...given, __preview: [] });
       if (failures.length === 0) this.#batches.add(inputs);
+      // An update knows every input, so there this means that the cluster was out of reach.
+      this.#hasFailed ||= !this.#findings.get(urn)?.live;
       return { inputs: inputPropertiesOf(inputs), failures: failures.map(({ reason }) => reason) };
     });
   }
@@ -108,14 +116,16 @@ export class PoolProvider {
   }
 
   async create(urn: string, news: Properties): Promise<{ id: string; outputs: Properties }> {
-    const { id, outs } = await this.#lifecycle.create(await this.#admit(rolloutInputsOf(urn, news), {}));
+    const admitted = this.#admit(rolloutInputsOf(urn, news), {});
+    const { id, outs } = await this.#notingFailure(admitted.then((inputs) => this.#lifecycle.create(inputs)));
     return { id, outputs: outputPropertiesOf(outs) };
   }
 
   async update(stored: StoredResource, news: Properties): Promise<Properties> {
     const state = storedState(stored);
-    const inputs = await this.#admit(rolloutInputsOf(stored.urn, news), state);
-    return outputPropertiesOf((await this.#lifecycle.update(stored.id, state, inputs)).outs);
+    const admitted = this.#admit(rolloutInputsOf(stored.urn, news), state);
+    const updating = admitted.then((inputs) => this.#lifecycle.update(stored.id, state, inputs));
+    return outputPropertiesOf((await this.#notingFailure(updating)).outs);
   }
 
   /** Refreshes a pool, or imports one of which the state has only the id. Resolves to undefined if it is gone. */
@@ -125,8 +135,18 @@ export class PoolProvider {
     return id === undefined || !props ? undefined : { id, outputs: outputPropertiesOf(props) };
   }
 
-  delete(stored: StoredResource): Promise<void> {
-    return this.#lifecycle.delete(stored.id, storedState(stored));
+  async delete(stored: StoredResource): Promise<void> {
+    const state = storedState(stored);
+    if (this.#hasFailed) {
+      const message = "It is not deleted, because another pool of this update has failed.";
+      throw new PoolStepFailure(new RolloutError("DeletionBlocked", message, { next: "rerun" }), state);
+    }
+    await this.#lifecycle.delete(stored.id, state);
+  }
+
+  #notingFailure<T>(step: Promise<T>): Promise<T> {
+    step.catch(() => (this.#hasFailed = true));
+    return step;
   }
 
   /**
@@ -139,7 +159,9 @@ export class PoolProvider {
     const { inputs, failures } = await this.#checker.check(pinned, { ...news, __peers });
     if (failures.length > 0)
       throw new StepFailure(failures.map(({ reason }) => reason).join("\n"), `Pool ${news.name}`);
-    return inputs;
+    if (this.#findings.get(news.__origin.urn)?.live) return inputs;
+    const message = "Its cloud or cluster was out of reach when it was checked, so no policy has seen its image's id.";
+    throw new PoolStepFailure(new RolloutError("PlanIncomplete", message, { next: "rerun" }), news);
   }
 
   /** The id is an owner's, so it is new. A pool with no journal counts as drifted, which makes the next update run. */

@@ -24,7 +24,7 @@ const forPulumi = (properties: Properties): Properties =>
 
 const textOf = (value: unknown): string | undefined => (typeof value === "string" ? value : undefined);
 
-export function parseUrn(urn: string): { stack: string; project: string; name: string } {
+function parseUrn(urn: string): { stack: string; project: string; name: string } {
   const [stack = "", project = "", , ...name] = urn.replace(/^urn:pulumi:/, "").split("::");
   return { stack, project, name: name.join("::") };
 }

@@ -97,8 +97,6 @@ export class PoolChecker {
       assertRenameIsDeclared(olds, inputs);
       live = await this.#validate(inputs, olds.clusterId);
       if (olds.name === undefined) assertNoOwnerInStack(inputs, live);
-      if (live?.journal?.owner.name === ownerOf("", inputs).name)
-        this.#owningUrns.set(poolKeyOf(inputs), news.__origin.urn);
     } catch (error) {
       // A preview continues with a partial plan. The update that follows repeats the check, and fails on this error.
       if (peers && isTransient(error)) this.#unreachableUrns.add(news.__origin.urn);
@@ -170,7 +168,9 @@ export class PoolChecker {
       );
     }
     if (live.fieldErrors.length > 0) throw new ConfigError(live.fieldErrors);
-    this.#inspectionCache.set(inputs.__origin.urn, live);
+    const { urn } = inputs.__origin;
+    this.#inspectionCache.set(urn, live);
+    if (live.journal?.owner.name === ownerOf("", inputs).name) this.#owningUrns.set(poolKeyOf(inputs), urn);
     return live;
   }
 

@@ -12,7 +12,7 @@ type BlockedPoolFinder = (request: PlanRequest) => Promise<BlockedPool[]>;
 export class UpdatePreflight {
   readonly #environment: ProcessEnvironment;
   readonly #find: BlockedPoolFinder;
-  /** Each cluster is checked only once, because a later check would see this update's own changes. */
+  /** The same pools are checked only once, because a later check would see this update's own changes. */
   readonly #blockedByCluster = new Map<string, Promise<BlockedPool[]>>();
 
   constructor(environment: ProcessEnvironment, find = blockedPools) {
@@ -24,7 +24,10 @@ export class UpdatePreflight {
   async blockedReasons(inputs: RolloutInputs, peers: readonly PeerPool[]): Promise<string[]> {
     const parsed = parsePoolInputs(inputs);
     if (!parsed || parsed.spec.agent || peers.length < 2) return [];
-    const cluster = JSON.stringify({ ...parsed.access, cluster: parsed.clusterId ?? parsed.access.cluster });
+    const cluster = JSON.stringify([
+      { ...parsed.access, cluster: parsed.clusterId ?? parsed.access.cluster },
+      peers.map(({ name }) => name),
+    ]);
     // A pool that waits for another resource is not checked yet. That resource, such as a budget, may lift its blocker.
     const known = peers.map((peer) => (peer.awaitsResource ? { ...peer, pool: undefined } : peer));
     const blocked =

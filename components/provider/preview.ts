@@ -75,7 +75,7 @@ export class PlanPreviewer {
     if (hasNews || hasPinnedImageName(inputs, findings)) await this.show(urn);
   }
 
-  /** Shows a registered plan. Only a preview registers plans, so this does nothing in an update. */
+  /** Shows a registered plan. It does nothing for a pool that has none. */
   async show(urn: string): Promise<void> {
     const pending = this.#pending.get(urn);
     if (!pending) return;

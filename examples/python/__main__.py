@@ -7,6 +7,7 @@ config = pulumi.Config()
 
 workers = node_rollout.NodePool(
     "workers",
+    organization=pulumi.get_organization(),
     cluster=config.require("cluster"),
     # The first update moves nothing, so the image, the flavor and the size must be those that this group has.
     adopt="default-worker",

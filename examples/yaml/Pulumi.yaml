@@ -12,6 +12,7 @@ resources:
   workers:
     type: node-rollout:NodePool
     properties:
+      organization: ${pulumi.organization}
       cluster: ${cluster}
       # The first update moves nothing, so the image, the flavor and the size must be those that this group has.
       adopt: default-worker

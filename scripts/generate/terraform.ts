@@ -14,6 +14,7 @@ const PROTOCOL = 1;
 const SENSITIVE_KEYS = new Set([
   ...SECRET_ACCESS_KEYS,
   ...drivers.secretPaths.map(([key]) => key),
+  "magnumLabels",
   "hooks",
   "controlPlane",
   "promoteFrom",

@@ -1,6 +1,7 @@
 /** Creates, updates and deletes a resource. */
 import { randomUUID } from "node:crypto";
 import type { Outcome } from "../engine/goal.ts";
+import type { Journal } from "../engine/journal.ts";
 import { ConfigError, RolloutError } from "../lib/errors.ts";
 import { formatDuration } from "../lib/text.ts";
 import { type CloudScope, requireDone, scopeOf } from "../service/index.ts";
@@ -9,7 +10,7 @@ import { type PoolInputs, requireInputs, specTextOf, textOf } from "./inputs.ts"
 import { ownerOf } from "./ownership.ts";
 import { assertNotImported } from "./plan.ts";
 import type { Attributes, Call, Result } from "./protocol.ts";
-import { poolKeys, successorKeys } from "./run-memory.ts";
+import { nameKeys, ownerKey, poolKeys, successorKeys } from "./run-memory.ts";
 import { type Context, groupsOf, locate, outputsOf, requestOfState } from "./state.ts";
 
 /** Node.js runs a timer with a longer delay at once. */
@@ -44,17 +45,25 @@ function outputsAfter(outcome: Outcome | undefined): Attributes {
 }
 
 /** Says whether a run that failed after its start has the planned arguments stored. */
-function isStoredAfterFailure({ spec }: PoolInputs, prior: Attributes | undefined, hasMoved: boolean): boolean {
+function isStoredAfterFailure(
+  { spec }: PoolInputs,
+  prior: Attributes | undefined,
+  { hasMoved, found }: Attempt,
+): boolean {
   // An update keeps the old arguments, which a rollback boots from, unless they no longer lead to the pool.
   if (prior) return hasMoved || textOf(prior.name) !== spec.name;
+  // A replacement has taken a finished pool from the old resource, so now only the new one leads to it.
+  if (found?.settled && !found.operation) return true;
   // Terraform taints what a failed create stores. A destroy must find new servers, and must not find adopted ones.
-  return (spec.adopt ?? spec.nova?.adopt) === undefined;
+  return (spec.adopt ?? spec.nova?.adopt ?? found?.adopted) === undefined;
 }
 
 interface Attempt {
   clusterId?: string | undefined;
   seenIn?: CloudScope | undefined;
   outcome?: Outcome;
+  /** The pool's journal as it was before the run. */
+  found?: Journal | undefined;
   hasMoved: boolean;
 }
 
@@ -72,8 +81,15 @@ export async function apply(context: Context, call: Call): Promise<Result> {
 
   async function run(signal: AbortSignal): Promise<Outcome> {
     const { request, live, hasMoved } = await locate(context, call, inputs, prior);
-    Object.assign(attempt, { clusterId: live.clusterId, seenIn: scopeOf(await pools.logIn(request)), hasMoved });
-    memory.markApplied(successorKeys(planned, live.clusterId));
+    Object.assign(attempt, {
+      clusterId: live.clusterId,
+      seenIn: scopeOf(await pools.logIn(request)),
+      hasMoved,
+      found: live.journal,
+    });
+    // Once a rename is done, the former name is free for another pool.
+    memory.markApplied((live.journal ? poolKeys : successorKeys)(planned, live.clusterId));
+    memory.hasCreated ||= !prior;
     const previous = before && before.status !== "imported" && !hasMoved ? requireInputs(before).spec : undefined;
     return pools.applyPool({ ...request, owner: ownerOf(id, inputs, environment), previous }, observer, signal);
   }
@@ -87,7 +103,8 @@ export async function apply(context: Context, call: Call): Promise<Result> {
     call.report(...errorsOf(name, error));
     const hasChanged = attempt.outcome ? attempt.outcome.kind !== "refused" : observer.hasStarted;
     // The first half of a replacement has taken a running pool out of the state, so it has to go back in.
-    isStored = released !== undefined || (hasChanged && isStoredAfterFailure(inputs, prior, attempt.hasMoved));
+    if (released && !hasChanged) return { ...resultOf(call, attempt, undefined), attributes: released };
+    isStored = released !== undefined || (hasChanged && isStoredAfterFailure(inputs, prior, attempt));
   }
   return resultOf(call, attempt, isStored ? { id, spec: specTextOf(inputs) } : undefined);
 }
@@ -106,15 +123,16 @@ function resultOf(
 }
 
 /** Terraform replaces a tainted resource by a delete and a create. The pool passes from one to the other as it is. */
-function release({ memory }: Context, { private: { successor } = {} }: Call, prior: Attributes): void {
+function release({ memory }: Context, { private: { successor = [] } = {} }: Call, prior: Attributes): void {
   const keys = poolKeys(prior, prior.cluster_id);
-  if (successor?.every((key) => !keys.includes(key))) {
+  const own = [...keys, ...nameKeys(prior.name), ownerKey(prior.id)];
+  if (!successor.some((key) => own.includes(key))) {
     const message =
-      "A replacement cannot change the pool's name or cluster, as that would leave its servers behind. " +
+      "A replacement cannot change the pool's name or cluster, or leave the name unknown, as that would leave its servers behind. " +
       "Restore them, or destroy this resource first.";
     throw new ConfigError([{ path: "", reason: "ImmutableField", message }]);
   }
-  memory.release([...keys, ...(successor ?? [])], prior);
+  memory.release([...keys, ...successor], prior);
 }
 
 export async function remove(context: Context, call: Call): Promise<Result> {

@@ -7,7 +7,7 @@ import { type Forecaster, incompletePlan } from "./forecast.ts";
 import { parseInputs, type PoolInputs, textOf } from "./inputs.ts";
 import { assertMayOwn, ownerOf } from "./ownership.ts";
 import { type Attributes, type Call, type PrivateState, type Result, UNKNOWN } from "./protocol.ts";
-import { poolKeys, successorKeys } from "./run-memory.ts";
+import { nameKeys, ownerKey, poolKeys, successorKeys } from "./run-memory.ts";
 import {
   assertRenameIsDeclared,
   type Context,
@@ -75,8 +75,10 @@ export class Planner {
     const claim = textOf(prior?.id) ?? stored?.claim ?? randomUUID();
     const [own, successor] = [poolKeys(planned, live?.clusterId), successorKeys(planned, live?.clusterId)];
     memory.claim(own, claim);
-    memory.planKeep([...(prior ? own : successor), ...journalKeys(live)]);
-    return { ...stored, planned: "keep", claim, successor: successor.length > 0 ? successor : undefined };
+    const names = nameKeys(planned.name, planned.renamed_from);
+    memory.planKeep([...(prior ? own : successor), ...journalKeys(live), ...(prior || live ? [] : names)]);
+    const owner = live?.journal ? [ownerKey(live.journal.owner.id)] : [];
+    return { ...stored, planned: "keep", claim, successor: successor.length > 0 ? [...successor, ...owner] : names };
   }
 
   /** Resolves to undefined if the pool cannot be checked yet. The apply checks it again, and fails then. */
@@ -118,11 +120,17 @@ export class Planner {
     });
     const owner = live?.journal?.owner;
     if (owner && owner.id !== prior.id) {
-      const message = `It has passed to ${owner.name} in ${owner.scope}, so only this resource is forgotten.`;
+      const message = `It has passed to ${owner.name} in ${owner.scope}, so only this resource is forgotten. If that was a replacement which was killed, apply before you destroy, or its servers are forgotten too.`;
       call.report(warning(`Pool ${request.spec.name} stays`, { reason: "OwnershipConflict", message }));
       return result;
     }
-    memory.planDestroy([...keys, ...journalKeys(live)]);
+    // Only the old half of a create_before_destroy replacement is planned within an apply, after a create.
+    if (memory.hasCreated) {
+      const message =
+        "A replacement has changed this pool's name or cluster. The old pool stays, until a plan has shown its end.";
+      throw new RolloutError("DeletionBlocked", message);
+    }
+    memory.planDestroy([...keys, ...journalKeys(live), ...nameKeys(prior.name)]);
     call.report(...(await this.#forecaster.removal(request, call.signal)));
     return result;
   }

@@ -16,7 +16,7 @@ export interface PrivateState {
   readonly groups?: readonly string[] | undefined;
   /** Only the plan can tell a delete whether it ends the pool or is half of a replacement. */
   readonly planned?: "destroy" | "keep" | undefined;
-  /** The keys of the pools that the planned resource would take over. They are absent while one is unknown. */
+  /** The keys of the pools that the planned resource would take over. It has only names while its cluster is unknown. */
   readonly successor?: readonly string[] | undefined;
   /** A replacement is planned twice, and this shows that the second plan is of the same resource. */
   readonly claim?: string | undefined;

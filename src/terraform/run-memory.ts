@@ -29,13 +29,20 @@ export function poolKeys(attributes: Attributes, clusterId: unknown, names = [at
 export const successorKeys = (attributes: Attributes, clusterId: unknown): string[] =>
   poolKeys(attributes, clusterId, [attributes.name, attributes.renamed_from]);
 
+/** These stand in for a resource's keys while the plan cannot tell its cluster. */
+export const nameKeys = (...names: readonly unknown[]): string[] =>
+  names.flatMap((name) => (textOf(name) === undefined ? [] : `name ${String(textOf(name))}`));
+
+export const ownerKey = (id: unknown): string => `owner ${textOf(id) ?? ""}`;
+
 const conflict = (message: string): ConfigError =>
   new ConfigError([{ path: "", reason: "OwnershipConflict", message }]);
 
 const movedConflict = (): ConfigError =>
   conflict(
     "This plan destroys the pool under one address and declares it under another, which would delete its servers. " +
-      'Add a "moved" block from the old address to the new one, or forget the old one with "state rm".',
+      'Add a "moved" block from the old address to the new one, or forget the old one with "state rm". ' +
+      "If they are two pools of one name, make the two changes in two applies.",
   );
 
 export class RunMemory {
@@ -44,6 +51,8 @@ export class RunMemory {
   readonly #toDestroy = new Set<string>();
   readonly #applied = new Set<string>();
   readonly #released = new Map<string, Attributes>();
+
+  hasCreated = false;
 
   claim(keys: Keys, claim: string): void {
     if (keys.some((key) => (this.#claims.get(key) ?? claim) !== claim))

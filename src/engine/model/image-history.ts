@@ -44,6 +44,7 @@ function fateOnLeaving(fate: ImageFate, isReturn: boolean, leftAt: number): Imag
   return fate.kind === "running" ? { kind: "movedOn", ranMs: leftAt - (fate.since ?? leftAt) } : fate;
 }
 
+const UNSEEN: ImageFate = { kind: "unseen" };
 const RUNNING: ImageFate = { kind: "running", since: undefined, isArrival: false };
 
 function fateAfter(fate: ImageFate, record: RolloutRecord, journal: Journal, image: ImageIdentity): ImageFate {
@@ -56,18 +57,21 @@ function fateAfter(fate: ImageFate, record: RolloutRecord, journal: Journal, ima
   return fateOnLeaving(before, isGoingBack(journal, image, to), Date.parse(record.startedAt));
 }
 
-export function fateOf(journal: Journal, image: ImageIdentity): ImageFate {
-  const { history = [], operation, settled } = journal;
-  const recorded = history.reduce<ImageFate>((fate, record) => fateAfter(fate, record, journal, image), {
-    kind: "unseen",
-  });
-  if (isRollingTo(journal, image)) return { kind: "rollingOut" };
-  const isSettled = isSameImage(settled, image);
-  const { target, rollback, startedAt = 0 } = operation ?? {};
-  if (!isSettled && isSameImage(rollback?.from, image)) return { kind: "rolledBack", cause: rollback?.cause };
+/** Returns the image's fate as of the end of the pool's last rollout. */
+export function settledFateOf(journal: Journal, image: ImageIdentity): ImageFate {
+  const { history = [], settled } = journal;
+  const recorded = history.reduce((fate, record) => fateAfter(fate, record, journal, image), UNSEEN);
+  if (isSameImage(settled, image)) return recorded.kind === "running" ? recorded : RUNNING;
   // The cloud itself may have moved the pool to another image, which no record shows.
-  if (!isSettled && recorded.kind === "running") return { kind: "unseen" };
-  const fate = isSettled && recorded.kind !== "running" ? RUNNING : recorded;
+  return recorded.kind === "running" ? UNSEEN : recorded;
+}
+
+export function fateOf(journal: Journal, image: ImageIdentity): ImageFate {
+  if (isRollingTo(journal, image)) return { kind: "rollingOut" };
+  const { operation: { target, rollback, startedAt = 0 } = {}, settled } = journal;
+  if (!isSameImage(settled, image) && isSameImage(rollback?.from, image))
+    return { kind: "rolledBack", cause: rollback?.cause };
+  const fate = settledFateOf(journal, image);
   const isLeaving = target && !isSameImage(target, settled) && (fate.kind === "running" || fate.kind === "movedOn");
   return isLeaving ? fateOnLeaving(fate, isGoingBack(journal, image, target), startedAt) : fate;
 }

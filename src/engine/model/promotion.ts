@@ -3,7 +3,7 @@ import type { FieldError } from "../../lib/errors.ts";
 import { asSentence, formatDuration, formatList } from "../../lib/text.ts";
 import type { Journal } from "../journal.ts";
 import type { Node } from "./cluster.ts";
-import { fateOf, type ImageIdentity, isGoingBack, isSameImage } from "./image-history.ts";
+import { fateOf, type ImageIdentity, isGoingBack, isSameImage, settledFateOf } from "./image-history.ts";
 
 export type Promotion =
   | { readonly kind: "passed" }
@@ -32,10 +32,7 @@ export const isRolledBackUpstream = (promotion: Promotion): boolean =>
 export function needsPromotion(journal: Journal | undefined, image: ImageIdentity): boolean {
   if (!journal) return true;
   if (isSameImage(journal.settled, image)) return false;
-  return (
-    !isGoingBack(journal, journal.settled, image) ||
-    fateOf({ ...journal, operation: undefined }, image).kind === "rolledBack"
-  );
+  return !isGoingBack(journal, journal.settled, image) || settledFateOf(journal, image).kind === "rolledBack";
 }
 
 /** A run that was killed has cleaned nothing up, so its pool is not safe to leave for as long as a promotion takes. */

@@ -32,7 +32,7 @@ describe("a pool's peers, where one program has several clusters", () => {
       const [east, west] = [{}, {}];
       const declare = (resource, region, dependsOn) =>
         registerPeer(resource, { name: "workers", pool: { region }, cluster: { cluster: "prod", region }, dependsOn });
-      const [, peers] = await Promise.all([declare(east, "east"), declare(west, "west", [east])]);
+      const [, peers] = await Promise.all([declare(east, undefined), declare(west, "west", [east])]);
       assert.deepEqual(peers, [{ name: "workers", pool: { region: "west" }, dependsOn: [], awaitsResource: false }]);
     }));
 });

@@ -117,6 +117,26 @@ describe("the plugin's NodePool", () => {
     assert.equal(world.goals.length, 1);
   });
 
+  it("neither acts on a check that could not read the cluster, nor deletes a pool after that", async () => {
+    const stored = await create();
+    world.cloudError = new RolloutError("CloudUnreachable", "No route.", { transient: true });
+    const renamed = await check("apps", { name: "other" });
+    endBatch();
+    world.cloudError = undefined;
+    await assert.rejects(provider.create(urnOf("apps"), renamed), { message: /out of reach when it was checked/ });
+    await assert.rejects(provider.delete(stored), { message: /DeletionBlocked/ });
+    assert.equal(world.goals.length, 1);
+  });
+
+  it("deletes no pool after another has been refused", async () => {
+    const stored = await create();
+    const inputs = await check("gpu");
+    endBatch();
+    world.outcome = async () => ({ kind: "refused", fieldErrors: [{ path: "", message: "No room." }] });
+    await assert.rejects(provider.create(urnOf("gpu"), inputs), { message: /No room/ });
+    await assert.rejects(provider.delete(stored), { message: /DeletionBlocked/ });
+  });
+
   it("boots the image that its check resolved, though the name has moved on since", async () => {
     const inputs = await check("workers");
     world.images = [

@@ -67,7 +67,7 @@ describe("the plan in a preview", () => {
   });
 
   it("is made for an unchanged pool whose image is pinned by name, and shown only if it has news", async () => {
-    const journal = { settled: { image: "ubuntu", imageId: "id" } };
+    const journal = { owner: { scope: "elsewhere" }, settled: { image: "ubuntu", imageId: "id" } };
     for (const warnings of [[], ["A newer image is named ubuntu."]]) {
       const { checker, lines } = rig({ upToDate: true, verdict: "unchanged", journal, warnings });
       await checker.check({}, inputsOf("a"));

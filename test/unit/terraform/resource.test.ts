@@ -111,6 +111,7 @@ describe("the Terraform resource", () => {
         [destroy, renamed],
         [renamed, destroy],
         [imported, destroy],
+        [destroy, { planned: { ...ARGUMENTS, cluster: UNKNOWN } }],
         [destroy, { planned: { ...ARGUMENTS, cloud: "same" } }],
       ]) {
         const call = start();
@@ -140,6 +141,43 @@ describe("the Terraform resource", () => {
       assert.match((await replace({ ...ARGUMENTS, name: "blue" })).deleted.error, /cannot change the pool's name/);
     });
 
+    it("does not let a replacement leave it behind under a name that is not known yet", async () => {
+      assert.match((await replace({ ...ARGUMENTS, name: UNKNOWN })).deleted.error, /leave the name unknown/);
+    });
+
+    it("lets a replacement reach the same pool in another way", async () => {
+      for (const change of [{ region: "one" }, { cluster: UNKNOWN }])
+        assert.equal((await replace({ ...ARGUMENTS, ...change })).deleted.error, "");
+    });
+
+    it("keeps the old name if a replacement's rename is refused", async () => {
+      const planned = { ...ARGUMENTS, name: "blue", renamed_from: "workers" };
+      const { call } = await replace(planned);
+      world.outcome = async () => ({ kind: "refused", fieldErrors: [{ path: "", message: "No room." }] });
+      assert.equal((await call("apply", { planned })).attributes.name, "workers");
+    });
+
+    it("does not end the old pool when create_before_destroy has made one of another name", async () => {
+      const call = start();
+      await call("apply", { planned: { ...ARGUMENTS, name: "blue" } });
+      assert.match((await call("plan", { prior: STATE })).error, /DeletionBlocked/);
+    });
+
+    it("deletes a pool whose name another has left behind in renamed_from", async () => {
+      world.journals.push({ ...journal("blue"), owner: { ...OWNER, id: "id-2" } });
+      const blue = { ...STATE, id: "id-2", name: "blue", renamed_from: "workers" };
+      const [plan, call] = [await start()("plan", { prior: STATE }), start()];
+      await call("apply", { prior: blue, planned: blue });
+      await call("delete", { prior: STATE, private: plan.private });
+      assert.deepEqual(goals().at(-1), ["delete", "id-1"]);
+    });
+
+    it("stores a failed create that has taken a finished pool over, whatever that once adopted", async () => {
+      world.outcome = async () => STOPPED;
+      const { attributes } = await start()("apply", { planned: { ...ARGUMENTS, adopt: "blue" } });
+      assert.equal(attributes.id, world.goals[0].owner.id);
+    });
+
     it("stays in the state if the second half of a replacement is refused", async () => {
       const { call } = await replace(ARGUMENTS);
       world.images = [];
@@ -166,6 +204,7 @@ describe("the Terraform resource", () => {
     for (const [behaviour, request, status] of failures) {
       it(behaviour, async () => {
         world.outcome = async () => STOPPED;
+        if (!request.prior) world.journals = [];
         const { attributes, error } = await start()("apply", request);
         assert.deepEqual([attributes?.status, error], [status, "|It is stuck. [BlockedByPDB]"]);
       });
