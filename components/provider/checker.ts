@@ -49,9 +49,10 @@ function assertRenameIsDeclared({ name: former }: Partial<RolloutInputs>, news: 
 function assertNoOwnerInStack(inputs: RolloutInputs, live: PoolInspection | undefined): void {
   const [held, owner] = [live?.journal?.owner, ownerOf("", inputs)];
   if (held?.scope !== owner.scope || held.name === owner.name) return;
+  const inFleet = " To move a stack's only cluster into clusters, keep the key cluster for one update.";
   const message =
     `this pool already belongs to resource ${held.name.replace(/.*::/, "")} of this stack. Restore that name, or ` +
-    "give it in aliases. To move a stack's only cluster into clusters, keep the key cluster for one update.";
+    `give it in aliases.${inputs.__origin.cluster === undefined ? "" : inFleet}`;
   throw new ConfigError([{ path: "", reason: "OwnershipConflict", message }]);
 }
 

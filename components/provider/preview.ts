@@ -11,6 +11,7 @@ import { createPulumiLog } from "./pulumi-log.ts";
 import { parsePoolInputs } from "./pool-inputs.ts";
 import { planRequestWithPeers } from "./plan-request.ts";
 import type { LogLine, LogWriter } from "./reporter.ts";
+import { ownerOf } from "./state.ts";
 
 type Planner = (request: PlanRequest) => Promise<ClusterPlan>;
 
@@ -39,6 +40,15 @@ function hasPinnedImageName({ pool }: RolloutInputs, { live }: CheckFindings): b
   return !pool.agent && settled !== undefined && settled.image !== settled.imageId;
 }
 
+/**
+ * Returns this stack's scope if the resource is new and its pool is somebody else's, so that the plan shows the refusal.
+ * An existing resource may own a pool under another scope, since a stack can be renamed.
+ */
+function contestedScopeOf(inputs: RolloutInputs, { olds, live }: CheckFindings): string | undefined {
+  const { scope } = ownerOf("", inputs);
+  return olds.name === undefined && (live?.journal?.owner.scope ?? scope) !== scope ? scope : undefined;
+}
+
 const needsWarning = ({ verdict, imageFailures, mayFail, warningDetails, kubernetes, scheduling }: PoolPlan): boolean =>
   kubernetes?.downgrade === true ||
   (scheduling?.leftWithNoNode ?? []).length > 0 ||
@@ -64,15 +74,15 @@ export class PlanPreviewer {
   }
 
   /**
-   * Shows the plan at once if this pool would change, another would be removed, or there may be a newer image.
-   * Otherwise the plan waits for `show`.
+   * Shows the plan at once if this pool would change or is somebody else's, if another would be removed, or if there
+   * may be a newer image. Otherwise the plan waits for `show`.
    */
   async register(inputs: RolloutInputs, findings: CheckFindings): Promise<void> {
     const { urn } = inputs.__origin;
     this.#pending.set(urn, { inputs, findings });
     const { upToDate, imageDrift, nodesDown } = findings.live ?? {};
     const hasNews = !upToDate || (imageDrift ?? nodesDown) !== undefined || droppedFromConfig(findings).length > 0;
-    if (hasNews || hasPinnedImageName(inputs, findings)) await this.show(urn);
+    if (hasNews || hasPinnedImageName(inputs, findings) || contestedScopeOf(inputs, findings)) await this.show(urn);
   }
 
   /** Shows a registered plan. It does nothing for a pool that has none. */
@@ -94,7 +104,12 @@ export class PlanPreviewer {
       return [incompletePlanWarning(text)];
     }
     if (parsed.spec.agent) return agentPreview(parsed.spec, findings.live);
-    const request = { ...planRequestWithPeers(parsed, findings.peers), deployed: droppedFromConfig(findings) };
+    const scope = contestedScopeOf(inputs, findings);
+    const request = {
+      ...planRequestWithPeers(parsed, findings.peers),
+      deployed: droppedFromConfig(findings),
+      ...(scope !== undefined && { scope, keepsUndeclared: true }),
+    };
     const key = JSON.stringify(request);
     const planning = this.#plans.get(key) ?? this.#planner({ ...request, ...this.#environment });
     this.#plans.set(key, planning);

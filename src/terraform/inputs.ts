@@ -6,7 +6,7 @@ import { timeout } from "../config/schema/values.ts";
 import { isMapping } from "../config/stack-config.ts";
 import { ConfigError, type FieldError, formatFieldError } from "../lib/errors.ts";
 import type { PoolRequest } from "../service/index.ts";
-import { toConfig } from "./keys.ts";
+import { toAttributePath, toConfig } from "./keys.ts";
 import { type Attributes, UNKNOWN } from "./protocol.ts";
 
 type Config = Readonly<Record<string, unknown>>;
@@ -63,6 +63,10 @@ export function parseInputs(attributes: Attributes): PoolInputs | undefined {
   if (errors.length > 0) throw new ConfigError(errors);
   return unknown.length === 0 ? inputs : undefined;
 }
+
+/** Lists the arguments that are not known yet, under Terraform's names. */
+export const unknownArguments = (attributes: Attributes): string[] =>
+  unknownPaths({ ...toConfig(attributes).config, timeouts: attributes.timeouts }, "").map(toAttributePath);
 
 export function requireInputs(attributes: Attributes): PoolInputs {
   const inputs = parseInputs(attributes);

@@ -1,10 +1,11 @@
 /** Plans a resource. It never asks for a replacement, which could not interleave boots and drains. */
 import { randomUUID } from "node:crypto";
 import { isTransient, RolloutError } from "../lib/errors.ts";
+import { formatList } from "../lib/text.ts";
 import type { PoolInspection } from "../service/index.ts";
 import { warning } from "./diagnostics.ts";
 import { type Forecaster, incompletePlan } from "./forecast.ts";
-import { parseInputs, type PoolInputs, textOf } from "./inputs.ts";
+import { parseInputs, type PoolInputs, textOf, unknownArguments } from "./inputs.ts";
 import { assertMayOwn, ownerOf } from "./ownership.ts";
 import { type Attributes, type Call, type PrivateState, type Result, UNKNOWN } from "./protocol.ts";
 import { nameKeys, ownerKey, poolKeys, successorKeys } from "./run-memory.ts";
@@ -85,7 +86,8 @@ export class Planner {
   async #check(call: Call, inputs: PoolInputs | undefined): Promise<LocatedPool | undefined> {
     if (!inputs) {
       const name = textOf(call.planned?.name) ?? "(unknown)";
-      call.report(incompletePlan(name, "An argument is not known yet, so the pool is checked only during the apply."));
+      const unknown = formatList(unknownArguments(call.planned ?? {}));
+      call.report(incompletePlan(name, `The pool is checked only during the apply, which first learns ${unknown}.`));
       return undefined;
     }
     const { name } = inputs.spec;

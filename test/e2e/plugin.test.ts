@@ -19,7 +19,7 @@ const WEB = { namespace: "default", name: "web" };
 
 describe("the plugin", () => {
   const rig = useRig();
-  let folder, env;
+  let folder, env, stackEnv;
 
   const addImage = (name, behaviour = {}) => rig.sandbox.cloud.addImage({ name, behaviour });
   const stored = async () =>
@@ -42,7 +42,8 @@ describe("the plugin", () => {
     rig.scenario = await rig.sandbox.scenario({ ...options, timing: TIMING });
     const given = { ...QUICK_START, ...rig.sandbox.env };
     const PATH = [join(folder, "bin"), pulumiVariables(folder).PATH].join(delimiter);
-    rig.stack = await Stack.create({ programDir: join(folder, "program"), env: { ...given, PATH } });
+    stackEnv = { ...given, PATH };
+    rig.stack = await Stack.create({ programDir: join(folder, "program"), env: stackEnv });
     env = { ...inheritedVariables(), ...rig.stack.variables, ...given, PATH };
     await writeProgram(program);
   }
@@ -89,6 +90,16 @@ describe("the plugin", () => {
       assert.deepEqual(await rig.nodeNamesOf("workers"), nodes);
       assert.deepEqual(await rig.stack.outputs(), { generation: "default-worker", nodes });
       assert.doesNotMatch((await rig.run(["preview", "--expect-no-changes"])).output, /NodePool \(workers\)/);
+    });
+
+    test.step("shows in another stack's preview that the pool is taken", async () => {
+      const other = await Stack.create({ programDir: join(folder, "program"), name: "other", env: stackEnv });
+      try {
+        await other.setConfig({ cluster: "prod", image: rig.scenario.imageId, size: 2, soak: "0s" });
+        assert.match((await other.run(["preview"])).output, /Pool workers is BLOCKED.*already belongs to/s);
+      } finally {
+        await other.dispose();
+      }
     });
 
     test.step("is found in the stack's state by the command", async () => {

@@ -136,7 +136,12 @@ export function factsOf(pool: PoolPlan): Fact[] {
         .map(({ phase, startSeconds, endSeconds }) => `${phase} ${formatSeconds(endSeconds - startSeconds)}`)
         .join(", "),
     ],
-    ["Note", action === "remove" ? "Planned with default settings. The pool's last onDelete decides." : ""],
+    [
+      "Note",
+      action === "remove"
+        ? "This plan drains and deletes the servers, as is the default. The onDelete that was last applied decides."
+        : "",
+    ],
   ]);
 }
 

@@ -71,6 +71,11 @@ describe("the Terraform resource", () => {
       assert.deepEqual([attributes.status, diagnostics.map(({ severity }) => severity)], [UNKNOWN, ["warning"]]);
     });
 
+    it("names the argument that keeps it from being forecast", async () => {
+      const { diagnostics } = await start()("plan", update({ rollout: { max_surge: UNKNOWN } }));
+      assert.match(diagnostics[0].detail, /only during the apply, which first learns rollout\.max_surge\./);
+    });
+
     it("ends at Ctrl-C, although the cloud does not answer", async () => {
       const adapters = world.adapters();
       world.adapters = () => ({ ...adapters, kubernetes: () => new Promise(() => undefined) });

@@ -66,7 +66,9 @@ function refuseUnschedulable(pool: PoolContext, pod: Pod, scheduler: Scheduler, 
     pool.plan.state.goal.kind === "drain"
       ? "force (let the servers go undrained)"
       : "retain (keep the servers) or force (delete them undrained)";
-  const advice = `Make room elsewhere, or set onDelete to ${alternatives}. NODE_ROLLOUT_ON_DELETE overrides it for one command.`;
+  const advice =
+    `Make room elsewhere, or set onDelete to ${alternatives} and apply that first. ` +
+    "NODE_ROLLOUT_ON_DELETE overrides it for one command.";
   findings.refuse(
     pod,
     "PodUnschedulable",

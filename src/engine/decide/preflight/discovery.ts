@@ -37,7 +37,10 @@ function adoptionMismatches(goal: Goal, group: Group, template: Template): Field
       reason: "AdoptionRefused",
       message:
         `is ${wanted ?? "null"}, but node group ${group.name} has ${actual ?? "none"}. Adopting moves nothing: ` +
-        "set what the group has, apply that, and change it afterwards.",
+        "set what the group has, apply that, and change it afterwards." +
+        (group.size === 0
+          ? " The group is empty, so you may instead remove adopt, which creates the pool afresh."
+          : ""),
     }));
 }
 
