@@ -67,6 +67,14 @@ interface Attempt {
   hasMoved: boolean;
 }
 
+const mayHaveChanged = ({ outcome }: Attempt, hasStarted: boolean): boolean =>
+  outcome ? outcome.kind !== "refused" : hasStarted;
+
+function requireDoneOrHeld(call: Call, name: string, outcome: Outcome): void {
+  if (outcome.kind === "held") call.report(warning(`Pool ${name} is held`, outcome));
+  else requireDone(outcome);
+}
+
 export async function apply(context: Context, call: Call): Promise<Result> {
   const { pools, memory, environment } = context;
   const { prior, planned = {} } = call;
@@ -97,11 +105,10 @@ export async function apply(context: Context, call: Call): Promise<Result> {
   let isStored = true;
   try {
     attempt.outcome = await withTimeout(call, inputs, prior ? "update" : "create", run);
-    if (attempt.outcome.kind === "held") call.report(warning(`Pool ${name} is held`, attempt.outcome));
-    else requireDone(attempt.outcome);
+    requireDoneOrHeld(call, name, attempt.outcome);
   } catch (error) {
     call.report(...errorsOf(name, error));
-    const hasChanged = attempt.outcome ? attempt.outcome.kind !== "refused" : observer.hasStarted;
+    const hasChanged = mayHaveChanged(attempt, observer.hasStarted);
     // The first half of a replacement has taken a running pool out of the state, so it has to go back in.
     if (released && !hasChanged) return { ...resultOf(call, attempt, undefined), attributes: released };
     isStored = released !== undefined || (hasChanged && isStoredAfterFailure(inputs, prior, attempt));

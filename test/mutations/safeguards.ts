@@ -25,7 +25,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a replaced Terraform resource spares its successor's pool", "|| context.memory.wasApplied(", "|| false && ("],
     [
       "a pool is not destroyed under one address and kept under another",
-      "memory.planDestroy([...keys, ...journalKeys(live)]);",
+      "memory.planDestroy([...keys, ...journalKeys(live), ...nameKeys(prior.name)]);",
       "",
     ],
   ),

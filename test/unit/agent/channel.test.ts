@@ -42,7 +42,7 @@ describe("the agent's channel", () => {
     const settings = { image: "a", nova, hooks: {}, controlPlane: { etcd: { key: "k" } }, agent: {} };
     assert.deepEqual(requestSettings(settings), { image: "a", nova: { networks: ["private"] } });
     const behind = POOL_KEYS.filter((key) => !REQUEST_KEYS.includes(key));
-    assert.deepEqual(behind.sort(), ["agent", "clusterApi", "controlPlane", "hooks"]);
+    assert.deepEqual(behind.sort(), ["agent", "clusterApi", "controlPlane", "hooks", "promoteFrom"]);
   });
 
   it("has the schema refuse those beside agent", () => {

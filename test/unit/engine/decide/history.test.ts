@@ -52,7 +52,12 @@ describe("a pool's history, on the model", () => {
     assert.deepEqual([good.runs, good.nodesAdded, good.nodesRemoved], [1, 3, 3]);
     assert.equal(bad.reason, outcome.reason);
     assert.match(bad.cause, /not Ready/);
-    assert.doesNotMatch(compactJournal(outcome.journal), /history/);
+    // The agent's mailbox gets only the changes of image, by which its client tells a return to an earlier one.
+    const reported = JSON.parse(compactJournal(outcome.journal)).history;
+    assert.deepEqual(
+      reported.map(({ from, to, by, cause }) => [from.imageId, to.imageId, by, cause]),
+      [[OLD_IMAGE, NEW_IMAGE, undefined, undefined]],
+    );
   });
 
   it("records a creation, and keeps it through a rename", async () => {
