@@ -88,9 +88,12 @@ describe("a Nova pool of real nodes, under steady requests", () => {
   it("finishes a rollout whose runner was killed in mid-drain", async () => {
     const image = await rig.newImage();
     const { record } = await rig.withNoFailedRequest(async () => {
-      const up = await rig.startUp(rig.pools(image));
       const pods = await rig.site.api.watch("Pod");
-      await until("an eviction", () => pods.list().some(({ metadata }) => metadata.deletionTimestamp), PATIENCE_MS);
+      const isAnyStopping = () => pods.list().some(({ metadata }) => metadata.deletionTimestamp);
+      await pods.catchUp();
+      await until("the pods of earlier tests to have stopped", () => !isAnyStopping(), PATIENCE_MS);
+      const up = await rig.startUp(rig.pools(image));
+      await until("an eviction", isAnyStopping, PATIENCE_MS);
       const provider = Number(/\(pid (\d+)\)/.exec((await rig.lease()).spec.holderIdentity)[1]);
       // Pulumi is frozen first, so that neither process sees the other die.
       up.kill("SIGSTOP");
