@@ -18,7 +18,9 @@ export function rollbackLimitErrors(pool: PoolContext, kind: OperationStart["kin
   );
   const rollbacks = attempts
     .slice(attempts.findLastIndex(({ outcome }) => outcome === "completed") + 1)
-    .filter(({ cause, to }) => cause !== undefined && isSameTemplate(to, target));
+    .filter(({ cause, to }) => cause !== undefined && isSameTemplate(to, target))
+    // One that ended before any node was touched, as on a mistake in a preRollout hook, says nothing about the generation.
+    .filter(({ nodesRemoved, podsMoved }) => nodesRemoved !== 0 || podsMoved !== 0);
   const last = rollbacks.at(-1);
   if (!last || rollbacks.length < MAX_ROLLBACKS) return [];
   const message =

@@ -136,6 +136,13 @@ describe("a pool's history, on the model", () => {
     assertKind(await roll(sim, sim.goal("workers", { ...BAD, revision: "2" })), "rolledBack");
   });
 
+  it("does not count the rollbacks that touched no node", async () => {
+    const sim = await cluster();
+    const goal = sim.goal("workers", { rollout: { soak: "0" }, hooks: { preRollout: [{ run: ["typo"] }] } });
+    sim.world.hooks.script = () => ({ failure: "There is no such command." });
+    for (let run = 0; run < 3; run++) assertKind(await roll(sim, goal), "rolledBack");
+  });
+
   it("does not count the rollbacks that the config asked for", async () => {
     const sim = await cluster();
     for (let turn = 0; turn < 2; turn++) {
