@@ -1,4 +1,6 @@
 import assert from "node:assert/strict";
+import { randomUUID } from "node:crypto";
+import { parseJournal } from "../../src/engine/journal.ts";
 import { ConfigMapJournal } from "../../src/clients/kubernetes/state/journal.ts";
 import { connectKubernetes } from "../../src/clients/kubernetes/index.ts";
 import { LeaseLock } from "../../src/clients/kubernetes/state/lease-lock.ts";
@@ -39,6 +41,25 @@ describe("what a rollout keeps on a real API server", () => {
       await journal.remove("gpu");
       await journal.remove("gpu");
       assert.deepEqual([...(await journal.readAll()).keys()], ["workers"]);
+    });
+
+    it("holds the journal of 10,000 nodes that are all being replaced and removed", async () => {
+      const ids = Array.from({ length: 10_000 }, () => randomUUID());
+      const removals = ids.toSorted().map((serverId, at) => ({
+        serverId,
+        group: "workers-1a2b3c4d",
+        nodeName: `production-workers-1a2b3c4d-${randomUUID().slice(0, 6)}`,
+        sizeAfter: ids.length - at,
+      }));
+      const operation = { established: ids, replacing: ids.toReversed(), removals };
+      const text = JSON.stringify({ version: 1, operation });
+      const journal = await open(losingReplies());
+      await journal.write("workers", text);
+      assert.ok((await (await open()).readAll()).get("workers") === text);
+      const { data } = await sandbox.api.get("ConfigMap", stored);
+      assert.throws(() => parseJournal("workers", data["journal.json"]), { reason: "IncompatibleRelease" });
+      await journal.write("workers", "short");
+      assert.deepEqual((await sandbox.api.get("ConfigMap", stored)).data, { "journal.json": "short" });
     });
 
     it("refuses to overwrite or remove what it has not read", async () => {

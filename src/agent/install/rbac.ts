@@ -1,5 +1,6 @@
 /** Lists the RBAC rules that an agent with a given spec needs, and no others. */
 import type { types } from "@pulumi/kubernetes";
+import { TOKEN_LEDGERS } from "../../lib/state-namespace.ts";
 import { hasNovaJoin } from "../../config/agent-settings.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { AgentConfig } from "../spec.ts";
@@ -53,7 +54,7 @@ export function stateRules({ pools, heat, clusterApi }: AgentConfig): PolicyRule
     rule("coordination.k8s.io", "leases", "create"),
     rule("coordination.k8s.io", "leases", "get patch delete", own),
     ...(createsTokens(pools)
-      ? [rule("", "secrets", "create delete"), rule("", "configmaps", "patch delete", ["node-rollout.tokens"])]
+      ? [rule("", "secrets", "create delete"), rule("", "configmaps", "patch delete", TOKEN_LEDGERS)]
       : []),
   ];
 }

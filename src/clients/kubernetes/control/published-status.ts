@@ -12,6 +12,8 @@ import type { RawLease } from "../api-types.ts";
 const ANNOTATION = "node-rollout/progress";
 /** All waits together may have this many characters, because annotations over 256 KiB would fail the renewal. */
 const MAX_WAITS_LENGTH = 24_000;
+/** For the same reason, further pools have only their journals to show. */
+const MAX_POOLS = 500;
 
 const stored = z.object({ version: z.literal(1), at: z.number(), pools: z.record(z.string(), progressSchema) });
 
@@ -43,8 +45,9 @@ export class StatusPublisher implements EventRecorder {
   }
 
   annotations(): Record<string, string> {
-    const maxLength = MAX_WAITS_LENGTH / [...this.#pools.values()].flatMap(({ waitingFor }) => waitingFor).length;
-    const pools = [...this.#pools].map(
+    const shown = [...this.#pools].slice(0, MAX_POOLS);
+    const maxLength = MAX_WAITS_LENGTH / shown.flatMap(([, { waitingFor }]) => waitingFor).length;
+    const pools = shown.map(
       ([pool, latest]) =>
         [pool, { ...latest, waitingFor: latest.waitingFor.map((wait) => wait.slice(0, maxLength)) }] as const,
     );

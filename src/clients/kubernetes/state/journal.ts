@@ -4,6 +4,7 @@ import PQueue from "p-queue";
 import { RolloutError } from "../../../lib/errors.ts";
 import type { JournalPort } from "../../../engine/ports.ts";
 import { CONFIG_MAPS_PATH, MANAGED_BY_LABELS, stateConfigMap } from "./config-maps.ts";
+import { packJournal, unpackJournal } from "./packed-journal.ts";
 import type { KubeClient } from "../http/client.ts";
 import { ignoring, isNotFound, isConflictOrNotFound } from "../http/errors.ts";
 import { STATE_NAMESPACE } from "../../../lib/state-namespace.ts";
@@ -39,7 +40,7 @@ interface JournalCacheEntry {
 }
 
 const versionOf = ({ metadata, data }: RawConfigMap): StoredJournal => ({
-  text: data?.[DATA_KEY] ?? "",
+  text: unpackJournal(data?.[DATA_KEY] ?? ""),
   writeId: metadata.annotations?.[WRITE_ANNOTATION],
   resourceVersion: metadata.resourceVersion,
 });
@@ -122,7 +123,7 @@ export class ConfigMapJournal implements JournalPort {
       labels: { ...MANAGED_BY_LABELS, [POOL_LABEL]: pool },
       annotations: { [WRITE_ANNOTATION]: wanted.writeId },
     };
-    const body = { metadata, data: { [DATA_KEY]: wanted.text } };
+    const body = { metadata, data: { [DATA_KEY]: packJournal(wanted.text) } };
     return versionOf(await (seen ? configMap.patch(body) : configMap.create(body)));
   }
 

@@ -13,7 +13,7 @@ import { RolloutError } from "../../../lib/errors.ts";
 import { rolloutErrorOf } from "../../../lib/field-errors.ts";
 import { maskSecrets } from "../../../lib/secret-masking.ts";
 import { forEachConcurrently } from "../clients.ts";
-import { forgetToken, readTokenRecords, recordToken, type TokenRecord } from "./token-ledger.ts";
+import { forgetToken, readRecordedTokens, type RecordedToken, recordToken, type TokenRecord } from "./token-ledger.ts";
 
 /** The API server judges the expiry by its own clock, and `bootTimeout` starts only when Nova has taken the request. */
 const EXPIRY_MARGIN_MS = 10 * 60_000;
@@ -42,7 +42,7 @@ async function readNode(api: KubeClient, name: string): Promise<{ bootId: string
 export class JoinTokens {
   readonly #openApi: () => Promise<KubeClient>;
   /** By id, the tokens that this object has created and not yet deleted. */
-  readonly #issued = new Map<string, TokenRecord>();
+  readonly #issued = new Map<string, RecordedToken>();
 
   constructor(openApi: () => Promise<KubeClient>) {
     this.#openApi = openApi;
@@ -53,38 +53,36 @@ export class JoinTokens {
     const token = newBootstrapToken();
     const expires = new Date(Date.now() + bootTimeoutMs + EXPIRY_MARGIN_MS).toISOString().replace(/\.\d+Z$/, "Z");
     const record = { version: 1, ...names, ...(isRebuild && (await readNode(api, names.node))), expires } as const;
-    await recordToken(api, token.id, record);
+    const recorded = await recordToken(api, token.id, record);
     const description = `node-rollout made this token for server ${names.server} of pool ${names.pool}.`;
     const error = await rolloutErrorOf(createBootstrapToken(api, token, { expires, description }));
     if (error) {
-      await this.revoke(token.id);
+      await this.#delete(recorded).catch(() => undefined);
       // An admission webhook may quote the Secret that it refuses.
       const cause = maskSecrets(error.message, [token.secret, btoa(token.secret)]);
       const message = `Server ${names.server} got no bootstrap token: ${cause}`;
       throw new RolloutError(error.reason, message, { transient: error.transient });
     }
-    this.#issued.set(token.id, record);
+    this.#issued.set(token.id, recorded);
     return token;
   }
 
   /** A failure must not stop a rollout. The token keeps its record, so `deleteLeftovers` tries again and reports it. */
   async revoke(id: string): Promise<void> {
+    const token = this.#issued.get(id);
     this.#issued.delete(id);
-    await this.#delete(id).catch(() => undefined);
+    if (token) await this.#delete(token).catch(() => undefined);
   }
 
   /** This touches only the tokens that this object has issued, so it writes nothing for a plan. */
   revokeJoined(nodes: readonly Node[]): Promise<void> {
-    return this.#revokeIssued((record) =>
-      hasJoined(
-        record,
-        nodes.find(({ name }) => name === record.node),
-      ),
-    );
+    const byName = new Map(nodes.map((node) => [node.name, node]));
+    return this.#revokeIssued((record) => hasJoined(record, byName.get(record.node)));
   }
 
   revokeFor(serverNames: readonly string[]): Promise<void> {
-    return this.#revokeIssued(({ server }) => serverNames.includes(server));
+    const names = new Set(serverNames);
+    return this.#revokeIssued(({ server }) => names.has(server));
   }
 
   /**
@@ -93,24 +91,25 @@ export class JoinTokens {
    */
   async deleteLeftovers({ pools, readServerNames }: Leftovers): Promise<void> {
     const api = await this.#openApi();
-    const records = await readTokenRecords(api);
-    const serverNames = records.length > 0 ? await readServerNames?.() : undefined;
+    const tokens = await readRecordedTokens(api);
+    const serverNames = tokens.length > 0 ? await readServerNames?.() : undefined;
     const isSpent = async (record: TokenRecord): Promise<boolean> =>
       serverNames?.has(record.server) === false || hasJoined(record, await readNode(api, record.node));
-    await forEachConcurrently(records, async ([id, record]) => {
+    await forEachConcurrently(tokens, async (token) => {
+      const { record } = token;
       const hasExpired = Date.parse(record.expires) < Date.now();
-      if (hasExpired || (pools.includes(record.pool) && (await isSpent(record)))) await this.#delete(id);
+      if (hasExpired || (pools.includes(record.pool) && (await isSpent(record)))) await this.#delete(token);
     });
   }
 
   #revokeIssued(isSpent: (record: TokenRecord) => boolean): Promise<void> {
-    const spent = [...this.#issued].filter(([, record]) => isSpent(record));
-    return forEachConcurrently(spent, ([id]) => this.revoke(id));
+    const spent = [...this.#issued.values()].filter(({ record }) => isSpent(record));
+    return forEachConcurrently(spent, ({ id }) => this.revoke(id));
   }
 
-  async #delete(id: string): Promise<void> {
+  async #delete(token: RecordedToken): Promise<void> {
     const api = await this.#openApi();
-    await deleteBootstrapToken(api, id);
-    await forgetToken(api, id);
+    await deleteBootstrapToken(api, token.id);
+    await forgetToken(api, token);
   }
 }

@@ -57,11 +57,11 @@ class Kubernetes {
     this.admit({ method, path, body });
     if (method === "POST") {
       const created = `${path}/${body.metadata.name}`;
-      if (this.objects.has(created)) throw new ApiError(409, path, { reason: "AlreadyExists" });
+      if (this.objects.has(created)) throw new ApiError(path, 409, { reason: "AlreadyExists" });
       return this.objects.set(created, body).get(created);
     }
     const object = this.objects.get(path);
-    if (!object) throw new ApiError(404, path, { reason: "NotFound" });
+    if (!object) throw new ApiError(path, 404, { reason: "NotFound" });
     if (method === "DELETE") this.objects.delete(path);
     if (method === "PATCH")
       object.data = Object.fromEntries(Object.entries({ ...object.data, ...body.data }).filter(([, text]) => text));
@@ -216,10 +216,22 @@ describe("a server's bootstrap token", () => {
     kubernetes.admit = ({ method, path, body }) => {
       if (method !== "POST" || !path.endsWith("/secrets")) return;
       secret = body.stringData["token-secret"];
-      throw new ApiError(400, path, { message: `admission webhook denied ${secret} ${btoa(secret)}` });
+      throw new ApiError(path, 400, { message: `admission webhook denied ${secret} ${btoa(secret)}` });
     };
     await assert.rejects(newDriver().create(requestFor(spec, 1)), /got no bootstrap token.*\[secret\] \[secret\]/);
     assert.deepEqual([cloud.servers, kubernetes.objects.has(LEDGER)], [[], false]);
+  });
+
+  it("is recorded in a further ConfigMap while the first is full", async () => {
+    kubernetes.admit = ({ method, path }) => {
+      if (method === "PATCH" && path === LEDGER && kubernetes.objects.has(LEDGER))
+        throw new ApiError(path, 422, { reason: "Invalid" });
+    };
+    for (const count of [1, 2]) await newDriver().create(requestFor(spec, count));
+    assert.ok(kubernetes.objects.has(`${LEDGER}.2`));
+    kubernetes.admit = () => undefined;
+    await newDriver().tokens.deleteLeftovers({ pools: ["workers"], readServerNames: () => new Set() });
+    assert.deepEqual([kubernetes.tokenCount, kubernetes.objects.has(`${LEDGER}.2`)], [0, false]);
   });
 
   it("outlasts the old Node of a rebuilt server, under that Node's name", async () => {
