@@ -55,7 +55,12 @@ describe("the stand-in operators", () => {
         ...[`--kubeconfig=${cluster.kubeconfig}`, `--cache-dir=${cache}`],
         ...["drain", primary, "--ignore-daemonsets", "--delete-emptydir-data"],
       ]).catch((error) => assert.match(error.stderr, /more than one PodDisruptionBudget/));
-    await until("kubectl to drain the node", drain, 240_000);
+    // It can also end well with a pod of Rook's on the node, which the user then sees and drains again.
+    const hasNoDaemon = async () =>
+      (await cluster.api.list("Pod")).every(
+        ({ metadata, spec }) => metadata.namespace !== "rook-ceph" || spec.nodeName !== primary,
+      );
+    await until("kubectl to drain the node", async () => (await drain()) && hasNoDaemon(), 240_000);
     await Promise.all(Object.values(operators).map((operator) => operator.settle()));
     cluster.servers.remove(blue.find(({ name }) => name === primary).id, 0);
     await cluster.api.delete("Node", { name: primary });

@@ -81,6 +81,8 @@ export abstract class Operator {
     await until(`the operator in ${this.namespace} to settle`, async () => {
       if (!this.#running) await this.#loop;
       return this.isSettled() && this.#areBudgetsCounted();
+    }).catch((cause: unknown) => {
+      throw new Error(`${String(cause)} ${this.#describe()}`, { cause });
     });
   }
 
@@ -163,6 +165,15 @@ export abstract class Operator {
   protected async deletePod(pod: Pod): Promise<void> {
     await this.patchPod(pod, { annotations: { [STOPPED_BY_OPERATOR]: "true" } });
     await this.api.delete("Pod", pod.metadata, { preconditions: { uid: pod.metadata.uid } });
+  }
+
+  #describe(): string {
+    const pods = this.world.cluster.pods.list().filter(({ metadata }) => metadata.namespace === this.namespace);
+    const budgets = (this.#budgets?.list() ?? []).filter(({ metadata }) => metadata.namespace === this.namespace);
+    return [
+      ...pods.map((pod) => `Pod ${pod.metadata.name} is ${this.isUp(pod) ? "up" : "down"} on "${nodeOf(pod)}".`),
+      ...budgets.map(({ metadata, status }) => `Budget ${metadata.name} counts ${status?.currentHealthy} healthy.`),
+    ].join(" ");
   }
 
   #areBudgetsCounted(): boolean {
