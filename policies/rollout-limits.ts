@@ -33,13 +33,17 @@ function exceeds(found: IntOrPercent, limit: IntOrPercent, round: "up" | "down",
   return resolveIntOrPercent(found, size(), round) > resolveIntOrPercent(limit, size(), "up");
 }
 
+/** With `auto`, each new node lets one more old node go, which comes to half of the pool at most. */
+const MOST_WITH_AUTO: IntOrPercent = { percent: 50 };
+
 const checkLimit =
   (key: "maxSurge" | "maxUnavailable", round: "up" | "down"): Check =>
   (pool, report) => {
     const limit = limitOf(pool, key, value.intOrPercent);
     if (key === "maxSurge" && describe(limit) === "100%") return;
     const text = textAt(pool.props, "pool", "rollout", key);
-    const found = text === undefined ? DEFAULTS[key] : value.intOrPercent.safeParse(text).data;
+    const given = text === undefined ? DEFAULTS[key] : value.intOrPercentOrAuto.safeParse(text).data;
+    const found = given === "auto" ? MOST_WITH_AUTO : given;
     if (
       !found ||
       !exceeds(found, limit, round, () =>
@@ -48,7 +52,7 @@ const checkLimit =
     )
       return;
     report(
-      `Pool ${pool.name} has rollout.${key}: ${describe(found)}${text === undefined ? " by default" : ""}, ` +
+      `Pool ${pool.name} has rollout.${key}: ${given === "auto" ? "auto, which may reach " : ""}${describe(found)}${text === undefined ? " by default" : ""}, ` +
         `above the limit of ${describe(limit)}. Set it to ${describe(limit)} or less.`,
     );
   };

@@ -249,7 +249,8 @@ export interface RolloutArgs {
    */
   readonly maxSurge?: Input<NodeCount>;
   /**
-   * Ready nodes may fall this far below `size`. A share rounds down. It and `maxSurge` cannot both be 0.
+   * Ready nodes may fall this far below `size`. A share rounds down, and `auto` takes as many as the pods can
+   * spare. It and `maxSurge` cannot both be 0.
    *
    * @defaultValue `0`
    */

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import * as fc from "fast-check";
 import { FAULTS } from "../support/model/faults.ts";
-import { BAD_IMAGES, KINDS, MAX_FAULTS, runWithFaults } from "../support/model/fault-run.ts";
+import { BAD_IMAGES, KINDS, MAX_FAULTS, PACES, runWithFaults } from "../support/model/fault-run.ts";
 import { deployment } from "../support/model/workloads.ts";
 import { propertyOptions } from "../support/model/property-options.ts";
 
@@ -16,7 +16,8 @@ const ordeals = fc.record({
   kind: oneOf(KINDS),
   hasHazards: fc.boolean(),
   hasHooks: fc.boolean(),
-  badImage: fc.option(oneOf(Object.keys(BAD_IMAGES)), { freq: 5, nil: undefined }),
+  pace: oneOf(["asDrawn", ...Object.keys(PACES)]),
+  badImage: fc.option(oneOf(Object.keys(BAD_IMAGES)), { freq: 2, nil: undefined }),
   faults: fc.array(fault, { minLength: 1, maxLength: MAX_FAULTS }),
 });
 
@@ -25,13 +26,18 @@ describe("the engine under faults", function () {
 
   it("keeps every promise, and ends done, rolled back or stopped for a named cause", async () => {
     const tally = {};
-    const holds = async (ordeal) => {
-      const { end, broken } = await runWithFaults(ordeal);
+    const failures = [];
+    // A long run goes on after a failure, so that it shows every kind at once.
+    for (const ordeal of await fc.sample(ordeals, propertyOptions)) {
+      const { end, broken } = await runWithFaults(ordeal).catch((error) => ({
+        end: { kind: "threw" },
+        broken: [String(error)],
+      }));
       tally[end.kind] = (tally[end.kind] ?? 0) + 1;
-      assert.deepEqual(broken, []);
-    };
-    await fc.assert(fc.asyncProperty(ordeals, holds), propertyOptions);
-    if (process.env.MODEL_RUNS) console.log(tally);
+      if (broken.length > 0) failures.push(`${JSON.stringify(ordeal)}: ${broken[0]}`);
+    }
+    if (process.env.MODEL_RUNS) console.log(tally, `\n${failures.join("\n")}`);
+    assert.deepEqual(failures, []);
   });
 });
 

@@ -20,6 +20,22 @@ const caughtBy = (tests: readonly string[], ...rows: Row[]): Safeguard[] =>
 
 export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
+    ["engine/decide/auto-unavailable"],
+    [
+      "auto keeps room to lose one more node",
+      "if (canLoseOneMore(pool, placements, new Set([...alreadyGoing, ...going])))",
+      "",
+    ],
+  ),
+  ...caughtBy(
+    ["engine/decide/crowded"],
+    [
+      "a small pod leaves a large one its last place",
+      "scarceRoom.isEndangeredBy(pod) && placements.fits(pod)",
+      "false",
+    ],
+  ),
+  ...caughtBy(
     ["terraform/resource"],
     ["a Terraform replacement deletes no pool", 'planned === "keep" || context', "context"],
     ["a replaced Terraform resource spares its successor's pool", "|| context.memory.wasApplied(", "|| false && ("],
@@ -163,8 +179,8 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ],
     [
       "a pod moves only if it can be scheduled",
-      "!needsPlace(this.#context.snapshot.cluster, pod) || placements.reserve(pod)",
-      "true",
+      "placements.reserve(pod) ? undefined : this.#noRoomBlocker(pod, drain)",
+      "undefined",
     ],
     ["the canary goes first", "window.used >= windowSizeFor(window.healthyPods)", "false"],
     ["servers stay within the surge", "headroom: largest + maxSurge - servers", "headroom: Infinity"],

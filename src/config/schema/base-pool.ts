@@ -71,8 +71,9 @@ const rollout = section({
     description:
       "The pool may have this many servers beyond `size`. A share rounds up. It is lowered, with a notice, to fit the quota.",
   }),
-  maxUnavailable: value.intOrPercent.prefault(0).meta({
-    description: "Ready nodes may fall this far below `size`. A share rounds down. It and `maxSurge` cannot both be 0.",
+  maxUnavailable: value.intOrPercentOrAuto.prefault(0).meta({
+    description:
+      "Ready nodes may fall this far below `size`. A share rounds down, and `auto` takes [as many as the pods can spare](rollout.md#as-many-nodes-as-the-pods-can-spare). It and `maxSurge` cannot both be 0.",
   }),
   maxDraining: value.intOrPercent
     .refine((amount) => !isZero(amount), "cannot be 0. Give at least 1.")
@@ -160,7 +161,7 @@ const rollout = section({
       "At an approval, a pause, a closed window or a promotion, `wait` keeps the run open. With `return` it [succeeds, and the next run goes on](../guides/control.md#holds-that-need-no-runner).",
   }),
 })
-  .refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || !isZero(maxUnavailable), {
+  .refine(({ maxSurge, maxUnavailable }) => !isZero(maxSurge) || maxUnavailable === "auto" || !isZero(maxUnavailable), {
     path: ["maxSurge"],
     error: "cannot be 0 while maxUnavailable is 0, as no node could ever be replaced. Raise one of them.",
     // This rule also runs when other keys have errors, so that the user sees all errors at once.

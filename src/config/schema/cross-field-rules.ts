@@ -25,8 +25,13 @@ function rangeRules({ minSize = 0, maxSize, controlPlane }: ParsedBasePool): Rul
   ];
 }
 
-const controlPlaneRules = ({ controlPlane, size }: ParsedBasePool): Rule[] => [
+const controlPlaneRules = ({ controlPlane, size, rollout }: ParsedBasePool): Rule[] => [
   [controlPlane !== undefined && size === 0, "size", "cannot be 0 for a control plane. Give 1, 3 or 5."],
+  [
+    controlPlane !== undefined && rollout.maxUnavailable === "auto",
+    "rollout.maxUnavailable",
+    "cannot be auto for a control plane, whose nodes go one at a time. Give 0 or 1.",
+  ],
 ];
 
 type HookSettings = Pick<ParsedBasePool, "inPlace" | "hooks" | "rollout" | "agent">;

@@ -90,15 +90,23 @@ export const flag = scalar<boolean, boolean | string>("boolean", "true or false"
 export const choice = <const T extends string>(...options: readonly T[]): z.ZodType<T, T> =>
   scalar({ oneOf: options }, `one of ${options.join(", ")}`, (value) => options.find((option) => option === value));
 
+function readIntOrPercent(value: string): IntOrPercent | undefined {
+  const number = wholeNumber(value.replace(/%$/, "").trimEnd());
+  if (number === undefined) return undefined;
+  if (!value.endsWith("%")) return { count: number };
+  return number <= 100 ? { percent: number } : undefined;
+}
+
 export const intOrPercent = scalar<IntOrPercent, number | string>(
   "nodeCount",
   'a count such as 2, or a percentage up to "100%"',
-  (value): IntOrPercent | undefined => {
-    const number = wholeNumber(value.replace(/%$/, "").trimEnd());
-    if (number === undefined) return undefined;
-    if (!value.endsWith("%")) return { count: number };
-    return number <= 100 ? { percent: number } : undefined;
-  },
+  readIntOrPercent,
+);
+
+export const intOrPercentOrAuto = scalar<IntOrPercent | "auto", number | string>(
+  "nodeCount",
+  'a count such as 2, a percentage up to "100%", or auto',
+  (value) => (value.toLowerCase() === "auto" ? "auto" : readIntOrPercent(value)),
 );
 
 const durationFrom = (leastMs: number, expected: string): z.ZodType<number, string | 0> =>

@@ -20,6 +20,10 @@ export interface Bounds {
   readonly proven: number;
   /** Ready nodes that may be removed without passing `size - maxUnavailable`. */
   readonly removable: number;
+  /** The same with those that `maxUnavailable: auto` adds, which go only if the pods can spare them. */
+  readonly removableIfSpared: number;
+  /** Fewer nodes than `size` are Ready. */
+  readonly isBelowSize: boolean;
   /** A node was lost after removals or updates were journalled, so they would now exceed `maxUnavailable`. */
   readonly isBelowMinAvailable: boolean;
 }
@@ -42,6 +46,10 @@ function outgoingOf({ removals }: Operation, { target, leaving, removing }: Pool
   return counted.filter(({ group }) => group === target).length;
 }
 
+/** Nodes that are updated in place have no successors, so their pods would move again and again. */
+const growsItsWaves = ({ rollout }: GoalSpec, { target }: Operation): boolean =>
+  rollout.maxUnavailable === "auto" && !target?.inPlace;
+
 function limitsOf(
   { rollout, controlPlane }: GoalSpec,
   operation: Operation,
@@ -54,8 +62,8 @@ function limitsOf(
   const hasUpdates = !!operation.updates?.length || leaving.some(({ outdated }) => outdated);
   // One node must be free to go if a percentage rounds to nothing, or if updates run beside a replacement.
   const least = maxSurge === 0 || hasUpdates ? 1 : 0;
-  const maxUnavailable = Math.max(resolveIntOrPercent(rollout.maxUnavailable, size, "down"), least);
-  return { maxSurge, maxUnavailable: Math.min(most, maxUnavailable) };
+  const given = rollout.maxUnavailable === "auto" ? 0 : resolveIntOrPercent(rollout.maxUnavailable, size, "down");
+  return { maxSurge, maxUnavailable: Math.min(most, Math.max(given, least)) };
 }
 
 /**
@@ -67,8 +75,11 @@ function limitsOf(
  * - 7 nodes are Ready and 6 - 1 = 5 must be, so `removable` is 2.
  *
  * A staying node that was in service before and is now down lowers those 5 by one, so that it cannot block the rollout.
+ *
+ * With `maxUnavailable: auto` and the soak over, each proven node lets one more go. The waves then double, and no node
+ * gets more than twice its share of pods, even if they request nothing.
  */
-export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolMembers): Bounds {
+export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolMembers, hasSoaked: boolean): Bounds {
   const { rollout, hooks } = spec;
   const { groups, target, staying, leaving } = membership;
   const size = operation.target?.size ?? 0;
@@ -82,7 +93,9 @@ export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolM
   // New nodes that are merely Ready do not count until one of them has passed all of its checks.
   const ready = (proven > 0 ? readyStaying : 0) + leaving.filter(isUp).length;
   const requested = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, membership)));
-  const aboveMinAvailable = ready - Math.max(0, size - unavailable - maxUnavailable);
+  const spared = hasSoaked && growsItsWaves(spec, operation) ? proven : 0;
+  const above = (allowed: number): number => ready - Math.max(0, size - unavailable - allowed);
+  const aboveMinAvailable = above(maxUnavailable + spared);
   const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;
   return {
     size,
@@ -95,7 +108,9 @@ export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolM
     headroom: largest + maxSurge - servers,
     booting: Math.max(0, requested - proven),
     proven,
-    removable: Math.max(0, aboveMinAvailable),
+    removable: Math.max(0, above(maxUnavailable)),
+    removableIfSpared: Math.max(0, aboveMinAvailable),
+    isBelowSize: above(0) < 0,
     isBelowMinAvailable: aboveMinAvailable < 0,
   };
 }

@@ -33,7 +33,9 @@ export function buildPoolContext(
   const { goal } = plan.state;
   const { spec } = goal;
   const membership = poolMembersOf(snapshot, journal, operation);
-  const { target, rollback } = operation;
+  const { target, rollback, soakingSince = Infinity } = operation;
+  const hasNewTemplate = !rollback && target !== undefined && target.size > 0 && target.hash !== journal.settled?.hash;
+  const hasSoaked = !hasNewTemplate || spec.rollout.soak === 0 || snapshot.now >= soakingSince + spec.rollout.soak;
   return {
     name: spec.name,
     spec,
@@ -41,8 +43,8 @@ export function buildPoolContext(
     journal,
     operation,
     membership,
-    bounds: boundsOf(spec, operation, membership),
-    hasNewTemplate: !rollback && target !== undefined && target.size > 0 && target.hash !== journal.settled?.hash,
+    bounds: boundsOf(spec, operation, membership, hasSoaked),
+    hasNewTemplate,
     forced: isForcedDelete(goal),
     plan,
   };

@@ -29,6 +29,7 @@ import { clearEndedHold, hasNothingToWatch, holdToReturnAt, returnHeld } from ".
 import { planZones } from "./gates/zones.ts";
 import { awaitStalledPool } from "./stall.ts";
 import { evaluateGate, checkBootWindow, finishCanary } from "./gates/gates.ts";
+import { withRoomToLoseOneMore } from "./scale-down/spare-nodes.ts";
 import { pickSurplus } from "./scale-down/surplus.ts";
 
 /**
@@ -109,7 +110,8 @@ function removeDrainedServers({ pool, report, soak, isQuiet }: DrainedPool): voi
   // Unless a new server needs their room in the surge, drained servers stay for a rollback until all are drained.
   const needsSurgeRoom = pool.bounds.unrequested > 0 || pool.bounds.headroom < 0;
   const wholeGroupsOnly = !needsSurgeRoom && !report.mustRemoveNow && (!isQuiet || idle.length < report.drained.length);
-  const servers = withoutLastOldNodes(pool, report, idle.filter(isReleased), needsSurgeRoom);
+  const spare = withRoomToLoseOneMore(pool, report, idle.filter(isReleased));
+  const servers = withoutLastOldNodes(pool, report, spare, needsSurgeRoom);
   if (!pool.plan.hasFailed()) beginRemovals(pool, servers, wholeGroupsOnly);
 }
 

@@ -4,7 +4,7 @@ import { formatFieldError, type Problem } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import { minMoveTimesOf } from "./move-times.ts";
-import { type PoolChange, waveSize } from "./pool-change.ts";
+import { type PoolChange, splitIntoWaves, waveSize, waveSizes } from "./pool-change.ts";
 import { estimateTimings, type EstimatedTimings } from "./timings.ts";
 import type { PlanParts, PlanWarning, PoolPlan } from "./plan.ts";
 import { simulate, type SimulatedPoolRun } from "./simulate.ts";
@@ -58,11 +58,11 @@ interface SimulationRun {
  * if `maxDraining` is 2.
  */
 function roundsOf(snapshot: ForecastSnapshot, change: PoolChange): number {
-  const { goal, leaving, serversToCreate } = change;
+  const { goal, leaving } = change;
   const { maxDraining } = goal.spec.rollout;
   const byDefault = goal.spec.hooks.preDrain.length > 0 ? 1 : Infinity;
   const draining = maxDraining ? Math.max(1, resolveIntOrPercent(maxDraining, leaving.length, "up")) : byDefault;
-  return Math.max(1, Math.ceil(serversToCreate / waveSize(snapshot, change)), Math.ceil(leaving.length / draining));
+  return Math.max(1, waveSizes(snapshot, change).length, Math.ceil(leaving.length / draining));
 }
 
 /**
@@ -75,8 +75,11 @@ function roundsInSample(snapshot: ForecastSnapshot, change: PoolChange, sample: 
   const servers = (of: ForecastSnapshot): number => groupsFor(of, change.goal).reduce((sum, { size }) => sum + size, 0);
   const share = goal && servers(snapshot) > 0 ? servers(sample.snapshot) / servers(snapshot) : 1;
   const nodes = Math.max(1, Math.round(Math.max(change.serversToCreate, change.leaving.length) * share));
-  const width = Math.max(change.serversToCreate, change.leaving.length) / roundsOf(snapshot, change);
-  return Math.ceil(nodes / Math.max(1, Math.round(width * share)));
+  const rounds = roundsOf(snapshot, change);
+  const scaled = (width: number): number => Math.max(1, Math.round(width * share));
+  if (rounds === waveSizes(snapshot, change).length && change.goal.spec.rollout.maxUnavailable === "auto")
+    return splitIntoWaves(change, nodes, scaled(waveSize(snapshot, change))).length;
+  return Math.ceil(nodes / scaled(Math.max(change.serversToCreate, change.leaving.length) / rounds));
 }
 
 function slowestWorkloadOf(
@@ -114,8 +117,8 @@ function timesOf(run: SimulationRun, change: PoolChange, poolRun: SimulatedPoolR
     estimatedSeconds: secondsOf(poolRun.endedAt - origin + lateMs),
     timeline: spansOf(phases, start),
     waves: sample
-      ? evenWaves(change.serversToCreate, waveSize(snapshot, change), start, totalMsOf(phases))
-      : wavesOf(poolRun.requestedAt, origin - delayMs),
+      ? evenWaves(waveSizes(snapshot, change), start, totalMsOf(phases))
+      : wavesOf(poolRun.requestedAt, origin - delayMs, timings.timing.bootMs),
     pace: slowestWorkloadOf(run, minMoveMs, change),
   };
   const windowMs = obeysWindows ? windowWaitMs(phases, change.goal.spec.rollout.windows, snapshot.now + start) : 0;

@@ -5,6 +5,7 @@ import type { Simulate } from "../loop/background-simulations.ts";
 import { shouldParkControllers } from "../model/parking.ts";
 import { SimulationStalledError } from "../simulation/virtual-clock.ts";
 import { type PoolChange, describeChange } from "./pool-change.ts";
+import { secondsSavedByAuto } from "./auto-saving.ts";
 import { estimate, SIMULATION_LIMITS } from "./estimate.ts";
 import { type PlanParts, type PoolPlan, warningFields } from "./plan.ts";
 import { buildClusterIndex, preflight } from "./preflight.ts";
@@ -39,13 +40,16 @@ export async function forecast(
   const accepted = changes.filter(({ fieldErrors }) => fieldErrors.length === 0);
   if (accepted.length === 0) return { pools };
   try {
-    const { pools: estimates, ...rest } = await estimate(snapshot, cluster, accepted, { limits });
+    const asConfigured = await estimate(snapshot, cluster, accepted, { limits });
+    const savings = await secondsSavedByAuto(snapshot, cluster, { changes: accepted, asConfigured, limits });
+    const { pools: estimates, ...rest } = asConfigured;
     const timed = pools.map((pool): PoolPlan => {
       const own = estimates.get(pool.name);
       if (!own) return pool;
       return {
         ...pool,
         ...own.times,
+        secondsSavedByAuto: savings.get(pool.name) ?? null,
         mayFail: own.mayFail.map(({ message }) => message),
         ...warningFields([...own.mayFail, ...pool.warningDetails, ...own.warnings]),
       };

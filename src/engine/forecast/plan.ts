@@ -122,6 +122,12 @@ const pool = z.object({
     .object({ workload: z.string(), pods: count, seconds, budget: z.string().nullable() })
     .nullable()
     .describe("The workload that spends the longest with a pod on its way."),
+  secondsSavedByAuto: seconds
+    .nullable()
+    .default(null)
+    .describe(
+      "How much sooner the pool would end with rollout.maxUnavailable: auto. Null if that saves under a tenth.",
+    ),
   lostLabels: z.array(z.object({ label: z.string(), nodes: count })).describe("On old nodes, and in no config."),
   lostTaints: z.array(z.object({ taint: z.string(), nodes: count })),
   imageFailures: z
@@ -220,6 +226,7 @@ export const emptyPoolPlan = (name: string): PoolPlan => ({
   podsToMove: 0,
   workloads: [],
   pace: null,
+  secondsSavedByAuto: null,
   lostLabels: [],
   lostTaints: [],
   imageFailures: [],

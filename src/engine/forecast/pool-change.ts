@@ -118,7 +118,7 @@ function demandOf(snapshot: ForecastSnapshot, { goal, journal }: PoolChange, tem
   return { ...template.flavor, usage: usage && hasGroup ? { ...usage, perGroup: undefined } : usage };
 }
 
-/** Returns how many servers one wave replaces. */
+/** Returns how many servers the first wave replaces. */
 export function waveSize(snapshot: ForecastSnapshot, change: PoolChange): number {
   const { goal, surge } = change;
   if (goal.kind !== "apply") return Infinity;
@@ -128,8 +128,22 @@ export function waveSize(snapshot: ForecastSnapshot, change: PoolChange): number
     surge,
     new QuotaTracker(snapshot.cloud.quota, []).serversThatFit(demandOf(snapshot, change, template)),
   );
-  return Math.max(1, granted + resolveIntOrPercent(spec.rollout.maxUnavailable, template.size, "down"));
+  const { maxUnavailable } = spec.rollout;
+  const unavailable = maxUnavailable === "auto" ? 0 : resolveIntOrPercent(maxUnavailable, template.size, "down");
+  return Math.max(1, granted + unavailable);
 }
+
+/** Splits the servers into waves. With `maxUnavailable: auto` they double, as they do if the pods leave room for it. */
+export function splitIntoWaves({ goal }: PoolChange, servers: number, first: number): number[] {
+  const growth = goal.spec.rollout.maxUnavailable === "auto" ? 2 : 1;
+  const sizes: number[] = [];
+  for (let [left, width] = [servers, first]; left > 0; left -= width, width *= growth)
+    sizes.push(Math.min(left, width));
+  return sizes;
+}
+
+export const waveSizes = (snapshot: ForecastSnapshot, change: PoolChange): number[] =>
+  splitIntoWaves(change, change.serversToCreate, waveSize(snapshot, change));
 
 function losesEmptyDir({ annotations, emptyDirs }: Pod): boolean {
   const safe = annotations[DRAIN_ANNOTATIONS.safeVolumes]?.split(",").map((name) => name.trim());

@@ -73,7 +73,7 @@ function shrinkRequest({ goal, after }: ForecastRequest, scale: Scale): Forecast
   const rollout = {
     ...spec.rollout,
     maxSurge: amount(maxSurge),
-    maxUnavailable: amount(maxUnavailable),
+    maxUnavailable: maxUnavailable === "auto" ? maxUnavailable : amount(maxUnavailable),
     maxDraining: maxDraining && amount(maxDraining),
   };
   if (goal.kind !== "apply") return { after, goal: withRolloutSettings(goal, rollout) };

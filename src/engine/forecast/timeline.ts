@@ -103,25 +103,19 @@ export function spansOf(durations: readonly PhaseDuration[], start: number): Pla
   return shown.map(({ phase, ms }) => ({ phase, startSeconds: secondsOf(at), endSeconds: secondsOf((at += ms)) }));
 }
 
-/**
- * The engine requests servers as room comes free, so the requests are grouped into waves the size of the largest batch.
- */
-export function wavesOf(requestedAt: readonly number[], origin: number): PoolPlan["waves"] {
-  const width = Math.max(1, ...[...Map.groupBy(requestedAt, (at) => at).values()].map(({ length }) => length));
-  return [...Map.groupBy(requestedAt, (_, position) => Math.floor(position / width)).values()].map((wave) => ({
-    servers: wave.length,
-    startSeconds: secondsOf((wave[0] ?? 0) - origin),
-  }));
+/** The engine requests servers as room comes free. A wave is those that it requests while the first of them boots. */
+export function wavesOf(requestedAt: readonly number[], origin: number, bootMs: number): PoolPlan["waves"] {
+  let start = -Infinity;
+  const byStart = Map.groupBy(requestedAt, (at) => (at > start + bootMs ? (start = at) : start));
+  return [...byStart].map(([at, { length }]) => ({ servers: length, startSeconds: secondsOf(at - origin) }));
 }
 
 /** Spaces the waves evenly. This is for a sampled pool, whose simulation requested too few servers to show. */
-export function evenWaves(servers: number, width: number, start: number, lengthMs: number): PoolPlan["waves"] {
-  const count = Math.ceil(servers / width);
-  return Array.from({ length: count }, (_, position) => ({
-    servers: Math.min(width, servers - position * width),
-    startSeconds: secondsOf(start + (lengthMs * position) / count),
+export const evenWaves = (sizes: readonly number[], start: number, lengthMs: number): PoolPlan["waves"] =>
+  sizes.map((servers, position) => ({
+    servers,
+    startSeconds: secondsOf(start + (position * lengthMs) / sizes.length),
   }));
-}
 
 /**
  * Returns how long these phases would wait for maintenance windows if they began at `start`. Only the phases that move

@@ -2,16 +2,20 @@
 import { messageOf, type Problem } from "../../lib/errors.ts";
 import type { Reason } from "../../lib/reasons.ts";
 import { localDataLostWith } from "../model/local-data.ts";
-import { LEAVING_TAINT, leavingTaintOf, nodeStateOf } from "../model/node-state.ts";
+import { isMakingRoom, LEAVING_TAINT, leavingTaintOf, nodeStateOf } from "../model/node-state.ts";
 import type { Node, Pod, Taint } from "../model/cluster.ts";
 import { mayBeLocal } from "../model/topology.ts";
 import type { ClusterPort, ControllerPort, Ports } from "../ports.ts";
 
 const MAX_TRIES = 5;
 
-function withSoftLeavingTaint(taints: readonly Taint[]): Taint[] {
+/** A node that is to leave keeps the weaker effect, and one that stays keeps none. */
+function relaxedTaintsOf(node: Node): Taint[] {
+  const { taints } = node;
   const others = taints.filter(({ key }) => key !== LEAVING_TAINT);
-  return others.length < taints.length ? [...others, { key: LEAVING_TAINT, effect: "PreferNoSchedule" }] : others;
+  return others.length < taints.length && !isMakingRoom(node)
+    ? [...others, { key: LEAVING_TAINT, effect: "PreferNoSchedule" }]
+    : others;
 }
 
 /**
@@ -25,11 +29,11 @@ async function makeNodesSchedulable(cluster: ClusterPort, pools: readonly string
     if (!state || !pools.includes(state.pool)) return false;
     if (state.step === "fenced") return leavingTaintOf(node) === "hard";
     const isOurCordon = state.step === "draining" && state.cordoned === true && node.cordoned;
-    return isOurCordon && localDataLostWith(new Set([node.name]), storage).length > 0;
+    return isMakingRoom(node) || (isOurCordon && localDataLostWith(new Set([node.name]), storage).length > 0);
   };
   const makeSchedulable = (node: Node): Promise<Node | undefined> =>
     cluster.patchNode(node, {
-      taints: withSoftLeavingTaint(node.taints),
+      taints: relaxedTaintsOf(node),
       ...(nodeStateOf(node)?.step === "draining" && { cordoned: false }),
     });
   let nodes = all.filter(needsToBeSchedulable);

@@ -27,10 +27,11 @@ import { BackgroundSimulations, type Simulate } from "./background-simulations.t
 import { ExpectationsTracker } from "./expectations.ts";
 
 /**
- * Bursts of events share one decision. The gap grows with the cluster, where each decision costs more: with 30,000 pods
- * it is 100 ms.
+ * Bursts of events share one decision. Each decision visits every node of the rolling pools, so the gap grows with the
+ * cluster, which keeps the loop's share of a CPU the same at any size. It is 100 ms with 2,000 nodes or 30,000 pods.
  */
 const MIN_GAP_MS = 5;
+const NODES_PER_MS_OF_GAP = 20;
 const PODS_PER_MS_OF_GAP = 300;
 const MAX_DISCONNECTED_MS = 15 * 60_000;
 const JOURNAL_RETRY_MS = 2000;
@@ -101,7 +102,12 @@ export class ReconcileLoop {
       onActionDone: wake,
       onFatal,
     });
-    const gapMs = (): number => Math.max(options.tickMs ?? MIN_GAP_MS, index.pods.size / PODS_PER_MS_OF_GAP);
+    const gapMs = (): number =>
+      Math.max(
+        options.tickMs ?? MIN_GAP_MS,
+        index.nodes.size / NODES_PER_MS_OF_GAP,
+        index.pods.size / PODS_PER_MS_OF_GAP,
+      );
     this.#trigger = new ReconcileTrigger({
       clock: ports.clock,
       signal,

@@ -78,6 +78,10 @@ export function leavingTaintOf(node: Node): LeavingTaintStrength | undefined {
   return taints.every(({ effect }) => effect === "PreferNoSchedule") ? "soft" : "hard";
 }
 
+/** A node that stays has the leaving taint only while small pods leave it, to make room for a large one. */
+export const isMakingRoom = (node: Node): boolean =>
+  leavingTaintOf(node) !== undefined && nodeStateOf(node)?.step === "serving";
+
 export const hasSameKeyAndEffect = (a: Taint, b: Taint): boolean => a.key === b.key && a.effect === b.effect;
 export const isSameTaint = (a: Taint, b: Taint): boolean =>
   hasSameKeyAndEffect(a, b) && (a.value ?? "") === (b.value ?? "");

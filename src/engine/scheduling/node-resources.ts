@@ -1,5 +1,5 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import type { HostPort, SchedulingConstraints } from "../model/cluster.ts";
+import type { HostPort, Resources, SchedulingConstraints } from "../model/cluster.ts";
 import type { CandidateNode } from "./node-list.ts";
 import { getOrCompute } from "../../lib/memo.ts";
 
@@ -31,6 +31,14 @@ export const fitsRequest = ({ amount, free }: ResourceRequest, candidate: Candid
 export function fitsRequests(requests: readonly ResourceRequest[], candidate: CandidateNode): boolean {
   for (const request of requests) if (!fitsRequest(request, candidate)) return false;
   return true;
+}
+
+/** Returns the largest share that the requests take of any of a node's resources. */
+export function shareOfNode({ requests }: Pick<SchedulingConstraints, "requests">, allocatable: Resources): number {
+  let largest = 0;
+  for (const [resource, amount] of Object.entries(requests))
+    if (amount > 0) largest = Math.max(largest, amount / (allocatable[resource] ?? 0));
+  return Math.min(1, largest);
 }
 
 function shareLeft({ free, allocatable }: ResourceAmounts, { index }: CandidateNode, taken: number): number {

@@ -61,13 +61,13 @@ const resourcesOf = (requests: readonly ResourceRequest[]): string => requests.m
 export class NodeSearch {
   /** The constraints for which a search has failed, by `Placer`'s failure cache key. */
   readonly failedSearches = new Multimap<SchedulingConstraints>();
-  readonly #candidates: readonly CandidateNode[];
+  readonly candidates: readonly CandidateNode[];
   readonly #capacityBounds = new Map<string, CapacityBound>();
   #boundsAsOf = 0;
   #start = 0;
 
   constructor(candidates: readonly CandidateNode[]) {
-    this.#candidates = candidates;
+    this.candidates = candidates;
   }
 
   /** `releases` counts how often any node has gained room. A capacity bound is valid only until that happens again. */
@@ -78,19 +78,19 @@ export class NodeSearch {
     const bound = this.#capacityBounds.size > 0 ? this.#capacityBounds.get(resourcesOf(requests)) : undefined;
     if (bound && exceedsBound(requests, bound)) return undefined;
     const choice = this.#sample(search);
-    if (!choice && !this.#candidates.some((candidate) => fitsRequests(requests, candidate))) {
-      this.#capacityBounds.set(resourcesOf(requests), capacityBoundOf(this.#candidates, requests));
+    if (!choice && !this.candidates.some((candidate) => fitsRequests(requests, candidate))) {
+      this.#capacityBounds.set(resourcesOf(requests), capacityBoundOf(this.candidates, requests));
     }
     return choice;
   }
 
   /** Makes the next search start where this one ended. */
   rotate({ visited }: SearchResult): void {
-    if (visited > 0) this.#start = (this.#start + visited) % this.#candidates.length;
+    if (visited > 0) this.#start = (this.#start + visited) % this.candidates.length;
   }
 
   #sample({ requests, accepts, score }: SearchCriteria): SearchResult | undefined {
-    const candidates = this.#candidates;
+    const candidates = this.candidates;
     let best: CandidateNode | undefined;
     let bestScore = -Infinity;
     let compared = 0;

@@ -1,5 +1,5 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import type { SchedulingConstraints, Node, Pod, Volume } from "../model/cluster.ts";
+import type { SchedulingConstraints, Node, Pod, Resources, Volume } from "../model/cluster.ts";
 import { isTerminating } from "../model/pods.ts";
 import { AttachLimits, type CsiVolume, csiVolumesOf } from "./attach-limits.ts";
 import { FinalRuleBuilder } from "./final-rules.ts";
@@ -73,6 +73,15 @@ export interface Placement {
   readonly needsBinding: boolean;
 }
 
+/** What one node has to offer to the pods of one kind. */
+export interface NodeRoom {
+  readonly node: Node;
+  /** How many of them fit. */
+  readonly places: number;
+  /** What they would leave of each resource that they request. */
+  readonly remainder: Resources;
+}
+
 /** Combines the node filters, resources and topology rules, and caches its work between calls. */
 export class Placer {
   readonly #cluster: ClusterView;
@@ -117,6 +126,34 @@ export class Placer {
     const finalChoice = this.#choose(finalAttempt);
     this.#endAttempt(finalAttempt, reserves ? finalChoice : undefined);
     return finalChoice && { node: finalChoice.candidate.node, victims: [], needsBinding: true };
+  }
+
+  roomsFor(pod: Pod, enough: number): NodeRoom[] {
+    const profile = this.#profileOf(pod);
+    const attempt = this.#beginAttempt(pod, profile, profile.rules);
+    const { constraints } = pod;
+    const requests = this.#resources.requestsOf(constraints);
+    const most =
+      constraints.antiAffinity.length + constraints.hostPorts.length > 0
+        ? 1
+        : Math.min(enough, Number.MAX_SAFE_INTEGER);
+    const rooms: NodeRoom[] = [];
+    let found = 0;
+    for (const candidate of profile.search.candidates) {
+      if (found >= enough) break;
+      if (!fitsRequests(requests, candidate) || !this.#accepts(attempt, candidate)) continue;
+      const amounts = requests.map(({ resource, amount, free }) => ({
+        resource,
+        amount,
+        free: free[candidate.index] ?? 0,
+      }));
+      const places = Math.min(most, ...amounts.map(({ amount, free }) => Math.floor(free / amount)));
+      const left = amounts.map(({ resource, amount, free }) => [resource, free - places * amount] as const);
+      rooms.push({ node: candidate.node, places, remainder: Object.fromEntries(left) });
+      found += places;
+    }
+    this.#undoAttempt(attempt);
+    return rooms;
   }
 
   explain(pod: Pod): string {
@@ -202,8 +239,7 @@ export class Placer {
     const { constraints, volumes, search } = profile;
     const { failedSearches } = search;
     const requests = this.#resources.requestsOf(constraints);
-    const accepts = (candidate: CandidateNode): boolean =>
-      !this.#resources.takenPort(constraints, candidate) && this.#passesRulesAndLimits(attempt, candidate);
+    const accepts = (candidate: CandidateNode): boolean => this.#accepts(attempt, candidate);
     if (failedSearches.isEmpty || !failedSearches.get(this.#failureCacheKey(attempt)).has(constraints)) {
       const choice = search.choose(
         { requests, accepts, score: this.#resources.scorerFor(constraints) },
@@ -236,6 +272,12 @@ export class Placer {
     );
     if (!preemption) search.failedSearches.add(cacheKey, constraints);
     return preemption;
+  }
+
+  #accepts(attempt: SchedulingAttempt, candidate: CandidateNode): boolean {
+    return (
+      !this.#resources.takenPort(attempt.pod.constraints, candidate) && this.#passesRulesAndLimits(attempt, candidate)
+    );
   }
 
   #passesRulesAndLimits({ rules, csiVolumes }: SchedulingAttempt, candidate: CandidateNode): boolean {

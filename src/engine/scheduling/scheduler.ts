@@ -1,7 +1,7 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Node, Pod } from "../model/cluster.ts";
 import { SchedulerNodes } from "./node-list.ts";
-import { type Placement, Placer, type PlacerOptions } from "./placer.ts";
+import { type NodeRoom, type Placement, Placer, type PlacerOptions } from "./placer.ts";
 
 export interface SchedulerOptions extends PlacerOptions {
   /**
@@ -46,6 +46,11 @@ export class Scheduler {
   /** Reserves room as `reserve` does, and also says what it takes to get the pod there. */
   place(pod: Pod): Placement | undefined {
     return this.#placer.place(pod, { reserves: true });
+  }
+
+  /** Lists the nodes that have room for pods like this one, until they have `enough` places between them. */
+  roomsFor(pod: Pod, enough: number): NodeRoom[] {
+    return this.#placer.roomsFor(pod, enough);
   }
 
   /** Says why the pod fits nowhere, such as "2 nodes lack cpu, 1 node is outside the zone of volume pv-3". */

@@ -75,6 +75,9 @@ function slowestWorkloadOf({ pace }: PoolPlan): string {
   return `${pace.workload}: ${formatSeconds(pace.seconds)} for ${pluralize(pace.pods, "pod")}, ${budget}`;
 }
 
+const autoSavingOf = ({ secondsSavedByAuto: saved }: PoolPlan): string =>
+  saved === null ? "" : `rollout.maxUnavailable: auto would save about ${formatSeconds(saved)}, with no more servers`;
+
 const EFFECTS: Record<PlanChange["effect"], string> = {
   replace: "replaces every node",
   updateInPlace: "updates every node in place",
@@ -129,6 +132,7 @@ export function factsOf(pool: PoolPlan): Fact[] {
     ["Quota needed", quotaOf(pool)],
     ["Pods to move", podsToMove > 0 ? `${podsToMove}, of ${pluralize(workloads.length, "workload")}` : ""],
     ["Sets the pace", slowestWorkloadOf(pool)],
+    ["Could be faster", autoSavingOf(pool)],
     ["Parks", formatNames(pool.parks)],
     [
       "Timeline",

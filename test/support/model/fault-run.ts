@@ -10,7 +10,14 @@ import { seededRandom, randomMix, randomRollout } from "./workload-mixes.ts";
 import { adopted, launch, roll } from "./roll.ts";
 import type { Scenario, ScenarioSpec } from "./scenario.ts";
 
-export const KINDS = ["roll", "range", "grow", "rebuild", "replace", "controlPlane"] as const;
+export const KINDS = ["roll", "range", "grow", "rebuild", "reboot", "replace", "controlPlane"] as const;
+
+/** Settings that take the place of the random ones. */
+export const PACES = {
+  asDrawn: {},
+  auto: { maxSurge: 1, maxUnavailable: "auto" },
+  byZone: { byZone: true },
+} satisfies Record<string, PoolConfig["rollout"]>;
 
 export const BAD_IMAGES = {
   absent: { node: "neverRegisters" },
@@ -29,6 +36,7 @@ export interface FaultRun {
   /** The random cluster is a `hardCluster`. */
   readonly hasHazards?: boolean;
   readonly hasHooks: boolean;
+  readonly pace?: keyof typeof PACES;
   readonly badImage: keyof typeof BAD_IMAGES | undefined;
   /** Each fault is injected before or after one of the runners' writes. */
   readonly faults: readonly { readonly name: FaultName; readonly write: number; readonly phase: "before" | "after" }[];
@@ -70,6 +78,8 @@ async function goalFor(
       return sim.goal("workers", { ...config, size: size + GROWTH });
     case "rebuild":
       return sim.goal("workers", { ...config, inPlace: { method: "rebuild" } });
+    case "reboot":
+      return sim.goal("workers", { ...config, image: OLD_IMAGE, revision: "2", inPlace: { method: "reboot" } });
     case "replace": {
       const serverIds = [seededRandom(seed).pick(...servers.all.keys())];
       return sim.goal("workers", { ...config, image: OLD_IMAGE }, { replace: { serverIds, mayStop: false } });
@@ -157,16 +167,20 @@ function isOver({ world }: Scenario, ends: readonly RunEnd[]) {
   return last === "done" || last === "rolledBack" ? isWhole || ends.length > MAX_FAULTS : last === before;
 }
 
-async function setUp({ seed, kind, badImage, hasHazards, mix }: FaultRun) {
+async function setUp({ seed, kind, badImage, hasHazards, mix, pace = "asDrawn" }: FaultRun) {
   const size = kind === "controlPlane" ? seededRandom(seed).pick(3, 5) : undefined;
-  const hazards = hasHazards ? hardCluster(seed, size) : undefined;
+  // A reboot keeps local volumes, so it must stop at a node with more of their pods than a budget can spare.
+  const hazards = hasHazards && kind !== "reboot" ? hardCluster(seed, size) : undefined;
   const plan = hazards?.plan ?? mix ?? randomMix(seed, size);
   const rest = {
     cloud: { ...plan.cloud, knowsVacancies: true },
     images: badImage ? { [NEW_IMAGE]: BAD_IMAGES[badImage] } : {},
   };
   const sim = await (hazards ? adoptedHardCluster(hazards, rest) : adopted({ ...plan, ...rest }));
-  return { sim, rollout: hazards?.rollout ?? randomRollout(seed) };
+  return {
+    sim,
+    rollout: { ...(hazards?.rollout ?? randomRollout(seed)), ...(kind !== "controlPlane" && PACES[pace]) },
+  };
 }
 
 export async function runWithFaults(faultRun: FaultRun) {

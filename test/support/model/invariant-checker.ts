@@ -214,12 +214,14 @@ export class InvariantChecker {
       const { size = 0, rollout, inPlace } = spec;
       const target = kind === "apply" ? size : 0;
       const surge = inPlace && !("repairAfter" in spec) ? 0 : nodesIn(rollout.maxSurge, size, Math.ceil);
-      const unavailable = nodesIn(rollout.maxUnavailable, size, Math.floor);
+      const isAuto = rollout.maxUnavailable === "auto";
+      const half = (surge === 0 ? Math.ceil : Math.floor)(size / 2);
+      const unavailable = rollout.maxUnavailable === "auto" ? half : nodesIn(rollout.maxUnavailable, size, Math.floor);
       return {
         most: Math.max(target + surge, pool.start.servers),
         // With no surge, a percentage that rounds to no node must still let one go.
         least: Math.min(target - Math.max(unavailable, surge === 0 ? 1 : 0), pool.start.ready),
-        provesFirst: surge > 0 && unavailable === 0 && target >= pool.start.servers,
+        provesFirst: surge > 0 && (isAuto || unavailable === 0) && target >= pool.start.servers,
       };
     });
     const most = Math.max(...bounds.map((bound) => bound.most));
@@ -325,6 +327,9 @@ export class InvariantChecker {
 
   #countReady(server: Server, isReady: boolean) {
     const pool = this.#poolOf(server);
+    // A rollout that took nodes away is not over until it has brought them back.
+    if (isReady && !pool.ready.has(server.id) && !this.#serversAtStart.has(server.id))
+      this.#lastChangeAt = this.#world.clock.now();
     if (isReady) return void pool.ready.add(server.id);
     if (!pool.ready.delete(server.id)) return;
     pool.lowestReady = Math.min(pool.lowestReady, pool.ready.size);

@@ -63,6 +63,7 @@ export class Scenario {
       for (const plan of workloads) if (plan.kind !== "DaemonSet") this.deploy(plan);
       world.seed({ objects: budgets.map(changeOf) });
     });
+    this.#datePodsBack();
     this.#tieVolumesToZones();
     world.servers.quota = { ...world.servers.quota, ...quota };
     this.checker = this.resetChecker();
@@ -150,6 +151,13 @@ export class Scenario {
       { name: group, pool, size, imageId: image, flavor: flavorNamed(plan.flavor), settings },
       { madeFor: undefined, controlPlane, can: { ...cloud.traits.can, ...plan.can } },
     );
+  }
+
+  /** The past took no time, but a real pod's timestamps show how long it took to start. */
+  #datePodsBack() {
+    const { store, behaviours, timing } = this.world;
+    for (const { uid, owner, createdAt } of [...store.pods.values()])
+      store.updatePod(uid, { createdAt: createdAt - (behaviours.get(owner?.id ?? "")?.startMs ?? timing.podStartMs) });
   }
 
   #tieVolumesToZones() {

@@ -4,7 +4,7 @@ import { inCurrentZone } from "../gates/zones.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isIndividuallyRemovable, isDrainStarted, isUp, type Server } from "../pool-members.ts";
 import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
-import { cheapestFirst } from "./node-selection.ts";
+import { cheapestFirst } from "./node-order.ts";
 import type { ScaleUpStatus } from "../scale-up/status.ts";
 
 const healthyOn = ({ snapshot }: PoolContext, { node }: Server): number =>

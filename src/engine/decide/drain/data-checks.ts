@@ -2,9 +2,8 @@
 import { dataUsedBy, localDataOf } from "../scale-down/local-data.ts";
 import type { Snapshot } from "../snapshot.ts";
 import type { DisruptionChecks } from "./disruption-checks.ts";
-import type { EvictionCandidate } from "./eviction-backlog.ts";
+import type { EvictionCandidate, WorkloadBacklog } from "./eviction-backlog.ts";
 import type { EvictionBlocker } from "./eviction-blockers.ts";
-import type { EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
 
 export function keptDataBlocker({ pod, drain: { pool } }: EvictionCandidate): EvictionBlocker | undefined {
@@ -27,7 +26,7 @@ export class DataChecks {
     this.#disruptionChecks = disruptionChecks;
   }
 
-  evictionBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+  evictionBlocker(candidate: EvictionCandidate, queue: WorkloadBacklog): EvictionBlocker | undefined {
     return keptDataBlocker(candidate) ?? (discardsData(candidate) ? this.#discardBlocker(candidate, queue) : undefined);
   }
 
@@ -35,7 +34,7 @@ export class DataChecks {
     if (discardsData(candidate)) this.#namespacesMovingData.add(candidate.pod.namespace);
   }
 
-  #discardBlocker({ pod }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+  #discardBlocker({ pod }: EvictionCandidate, queue: WorkloadBacklog): EvictionBlocker | undefined {
     const isAnotherMoving = pod.ready && this.#namespacesMovingData.has(pod.namespace);
     return this.#disruptionChecks.discardBlocker(pod, queue) ?? (isAnotherMoving ? { kind: "turn" } : undefined);
   }

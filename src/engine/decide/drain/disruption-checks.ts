@@ -4,10 +4,9 @@ import { isNodePod } from "../../model/node-pods.ts";
 import { isHealthy } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { EvictionRefusal, Snapshot } from "../snapshot.ts";
-import type { EvictionCandidate } from "./eviction-backlog.ts";
+import type { EvictionCandidate, WorkloadBacklog } from "./eviction-backlog.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { EvictionBlocker } from "./eviction-blockers.ts";
-import type { EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
 import {
   awaitsOperator,
@@ -54,7 +53,7 @@ export class DisruptionChecks {
     }
   }
 
-  isDisrupted({ replicas }: EvictionQueue): boolean {
+  isDisrupted({ replicas }: WorkloadBacklog): boolean {
     return this.#disrupted.has(replicas.id);
   }
 
@@ -64,7 +63,7 @@ export class DisruptionChecks {
   }
 
   /** Counts a pod as evicted. */
-  recordEviction(pod: Pod, { replicas }: EvictionQueue): void {
+  recordEviction(pod: Pod, { replicas }: WorkloadBacklog): void {
     this.#health.recordEviction(pod);
     if (!pod.ready) return;
     this.#disrupted.add(replicas.id);
@@ -72,7 +71,7 @@ export class DisruptionChecks {
   }
 
   /** Returns why no successor may be started for a Deployment's only pod, if none may. */
-  releaseBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+  releaseBlocker(candidate: EvictionCandidate, queue: WorkloadBacklog): EvictionBlocker | undefined {
     const budgets = budgetsFor(this.#snapshot.cluster, candidate.pod);
     if (budgets.length > 1) return { kind: "overlap", budgets };
     const released = this.#health.released(queue.replicas.id);
@@ -82,7 +81,7 @@ export class DisruptionChecks {
     return queue.replicas.healthy - released > 1 ? { kind: "turn" } : undefined;
   }
 
-  evictionBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
+  evictionBlocker(candidate: EvictionCandidate, queue: WorkloadBacklog): EvictionBlocker | undefined {
     const { pod, drain } = candidate;
     const { pool } = drain;
     const budgets = budgetsFor(this.#snapshot.cluster, pod);
@@ -136,7 +135,7 @@ export class DisruptionChecks {
     return awaitsOperator(cluster, pod) && budget.healthy > cluster.healthyUnder(budget);
   }
 
-  #keepsReturning({ pod, drain }: EvictionCandidate, { replicas }: EvictionQueue, limit = MAX_RETURNS): boolean {
+  #keepsReturning({ pod, drain }: EvictionCandidate, { replicas }: WorkloadBacklog, limit = MAX_RETURNS): boolean {
     const move = this.#snapshot.expectations.moves.get(replicas.id);
     const size = Math.max(1, this.#health.desired(replicas.id));
     return move !== undefined && move.evictions >= size * limit && cameDuringDrain(pod, drain.server.node);
@@ -155,7 +154,7 @@ export class DisruptionChecks {
   /**
    * An operator's idle workload gets one eviction despite its budget, since that can start a migration or switchover.
    */
-  #mayProbe(pod: Pod, budget: DisruptionBudget, { candidates }: EvictionQueue): boolean {
+  #mayProbe(pod: Pod, budget: DisruptionBudget, { candidates }: WorkloadBacklog): boolean {
     const { refusals } = this.#snapshot.expectations;
     if (
       !isOperatorManaged(this.#snapshot.cluster, pod, budget) ||
@@ -169,7 +168,7 @@ export class DisruptionChecks {
 
   #maxUnavailableBlocker(
     { pod, drain }: EvictionCandidate,
-    queue: EvictionQueue,
+    queue: WorkloadBacklog,
     budget: DisruptionBudget | undefined,
   ): EvictionBlocker | undefined {
     const { operation } = drain.pool;
@@ -189,7 +188,7 @@ export class DisruptionChecks {
   }
 
   /** A replica whose data goes with its node leaves only while all others are Ready, whatever its budget allows. */
-  discardBlocker({ ready }: Pod, queue: EvictionQueue): EvictionBlocker | undefined {
+  discardBlocker({ ready }: Pod, queue: WorkloadBacklog): EvictionBlocker | undefined {
     const { id } = queue.replicas;
     const [desired, healthy] = [this.#health.desired(id), this.#health.healthy(id)];
     if (healthy + Number(!ready) >= desired) return undefined;
@@ -201,7 +200,7 @@ export class DisruptionChecks {
    * An `OrderedReady` StatefulSet recreates a pod only once all lower ordinals are Ready. See `processReplica` in
    * https://github.com/kubernetes/kubernetes/blob/master/pkg/controller/statefulset/stateful_set_control.go
    */
-  #ordinalBlocker({ ordinal = 0 }: Pod, queue: EvictionQueue): EvictionBlocker | undefined {
+  #ordinalBlocker({ ordinal = 0 }: Pod, queue: WorkloadBacklog): EvictionBlocker | undefined {
     if (!this.#snapshot.cluster.workloads.get(queue.replicas.id)?.ordered) return undefined;
     if (this.isDisrupted(queue)) return { kind: "turn" };
     const below = queue.replicas.pods.values().find((other) => (other.ordinal ?? 0) < ordinal && !isHealthy(other));

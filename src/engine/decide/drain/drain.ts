@@ -12,13 +12,15 @@ import { waitForClaimReplacement, planClaimReplacements } from "./volume-claims.
 import { planEvictions } from "./evictions.ts";
 import { checkPodsOnNewNodes, type NewNodeFailures } from "./failing-pods.ts";
 import { drainsOf, type PoolDrainState, planPoolDrains, type RollingPool } from "./pool-drain-state.ts";
+import { findRoomToMake, makeRoom, type RoomToMake, stopMakingRoom } from "./make-room.ts";
 import { CordonOrder } from "./cordon-order.ts";
 import { DisruptionChecks } from "./disruption-checks.ts";
 import { type WebhookBackends, webhookBackendsOf } from "./webhook-backends.ts";
 import { WorkloadHealth } from "./workload-health.ts";
 import { Placements } from "./placements.ts";
 import { type WorkloadRecovery, trackRecovery } from "./workload-recovery.ts";
-import { SpareCapacity, selectServers } from "./node-selection.ts";
+import { selectServers } from "./node-selection.ts";
+import { SpareCapacity } from "./spare-capacity.ts";
 import { surgesOf } from "./singleton-surge.ts";
 import { type NodeSets, nodeSetsOf } from "./node-sets.ts";
 import { emptiedNodesBlockScheduling, emptyOneNodeForRemoval } from "./remove-first.ts";
@@ -41,6 +43,7 @@ export interface DrainReport {
   /** Pods wait until the first ones on the new nodes have stayed healthy for `canarySoak`. */
   readonly isCanarySoaking: boolean;
   readonly nodeSets: NodeSets;
+  readonly placements: Placements;
 }
 
 /** What every step of a pass reads. */
@@ -110,7 +113,8 @@ class DrainPass {
   }
 
   run(): Map<PoolContext, DrainReport> {
-    this.#evict();
+    const room = this.#evict();
+    for (const { pool } of this.#poolStates) stopMakingRoom(pool, room);
     const chosen = this.#select();
     const isMoving = this.#poolStates
       .filter((poolState) => !this.#isGateClosed(poolState))
@@ -139,8 +143,9 @@ class DrainPass {
     return gate === "held" || (gate === "canary" && this.#context.windows.get(pool)?.healthyPods !== 0);
   }
 
-  #evict(): void {
-    const { snapshot, recovery, placements, health } = this.#context;
+  /** Returns the room that is being made, if any is. */
+  #evict(): RoomToMake | undefined {
+    const { snapshot, recovery, health } = this.#context;
     const webhookBackends = webhookBackendsOf(snapshot, health, recovery);
     const ungated = this.#poolStates.filter((poolState) => !this.#isGateClosed(poolState));
     for (const { pool, started, gate } of this.#poolStates)
@@ -161,30 +166,51 @@ class DrainPass {
       for (const poolState of ungated)
         if (!this.#areNewNodesFailing(poolState) && this.#drainsIn(poolState.pool).length > 0)
           poolState.pool.plan.wait({ reason: halt.reason, describe: () => halt.message });
-      return;
+      return undefined;
     }
     const disruptionChecks = new DisruptionChecks(snapshot, health, recovery);
     const poolStates = new Map(this.#poolStates.map((poolState) => [poolState.pool, poolState]));
-    planEvictions(
+    const claims = planEvictions(
       { ...this.#context, webhookBackends, disruptionChecks, poolStates, taintsAreSoft: taintStrength === "soft" },
       backlog,
     );
-    if (
-      recovery.missingPods.size > 0 ||
-      this.#poolStates.some(({ pool }) => pool.plan.actions.some(({ kind }) => kind === "evict"))
-    ) {
-      return;
+    const atLastResort = ungated.filter(({ pool }) => !claims.finishing.freesServerIn(pool));
+    if (recovery.missingPods.size === 0 && !this.#isEvicting()) {
+      this.#emptyOneNodeForRemoval(atLastResort);
+      if (this.#isEvicting()) return undefined;
     }
-    const poolState = ungated.find(
-      ({ pool, capacityComing }) =>
-        !capacityComing && this.#drainsIn(pool).some(({ unschedulable }) => unschedulable.length > 0),
-    );
-    if (poolState)
-      emptyOneNodeForRemoval(
-        { pool: poolState.pool, drains: this.#drainsIn(poolState.pool), emptied: poolState.emptied },
-        placements,
-        health,
-      );
+    if (atLastResort.length < ungated.length) return undefined;
+    const room = this.#findRoomToMake(ungated, disruptionChecks);
+    if (room) makeRoom(room, disruptionChecks, claims.scarceRoom);
+    return room;
+  }
+
+  #isEvicting(): boolean {
+    return this.#poolStates.some(({ pool }) => pool.plan.actions.some(({ kind }) => kind === "evict"));
+  }
+
+  #emptyOneNodeForRemoval(ungated: readonly PoolDrainState[]): void {
+    const { placements, health } = this.#context;
+    const { pool, emptied = [] } =
+      ungated.find(
+        ({ pool, capacityComing }) =>
+          !capacityComing && this.#drainsIn(pool).some(({ unschedulable }) => unschedulable.length > 0),
+      ) ?? {};
+    if (pool) emptyOneNodeForRemoval({ pool, drains: this.#drainsIn(pool), emptied }, placements, health);
+  }
+
+  /** Moving a pod twice is the last resort, for when neither a boot nor a removal will bring the room. */
+  #findRoomToMake(ungated: readonly PoolDrainState[], checks: DisruptionChecks): RoomToMake | undefined {
+    const { placements, health } = this.#context;
+    const mayGainRoom = ({ pool, emptied, capacityComing }: PoolDrainState): boolean =>
+      capacityComing || emptiedNodesBlockScheduling({ pool, drains: this.#drainsIn(pool), emptied }, placements);
+    const pools = ungated.map(({ pool }) => pool);
+    const pods = [
+      ...placements.unschedulableReplacements,
+      ...pools.flatMap((pool) => this.#drainsIn(pool).flatMap(({ unschedulable }) => unschedulable)),
+    ];
+    if (pods.length === 0 || ungated.some(mayGainRoom)) return undefined;
+    return findRoomToMake({ pools, placements, health, checks }, pods);
   }
 
   /** Returns why no pod of any pool may be evicted now, if there is such a reason. */
@@ -241,7 +267,7 @@ class DrainPass {
       }
       const needsCanary = windows.get(pool)?.healthyPods === 0;
       const servers = selectServers(
-        { pool, drains: this.#drainsIn(pool), capacityComing, needsCanary },
+        { pool, drains: this.#drainsIn(pool), capacityComing, needsCanary, placements },
         spareCapacity,
         this.#context.cordonOrder,
       );
@@ -292,6 +318,7 @@ class DrainPass {
       healthyPods,
       isCanarySoaking: canary !== undefined || drains.some(({ soaking }) => soaking),
       nodeSets,
+      placements,
     };
   }
 }

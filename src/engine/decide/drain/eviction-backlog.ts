@@ -7,7 +7,7 @@ import type { PoolContext } from "../pool-context.ts";
 import type { ServerWithNode } from "../pool-members.ts";
 import { waitOutGracePeriod } from "../scale-down/unreachable-nodes.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
-import { type EvictionBlocker, isStuck } from "./eviction-blockers.ts";
+import { comesInItsTurn, type EvictionBlocker, isStuck } from "./eviction-blockers.ts";
 import { surgedSingleton } from "./singleton-surge.ts";
 import { type CompletionWait, completionWaitOf } from "./completion-waits.ts";
 import { mustLeave } from "./drain-rules.ts";
@@ -28,6 +28,12 @@ export interface EvictionCandidate {
   readonly drain: NodeDrain;
   /** The other pods that share a volume with it, and so have to leave at the same time. */
   readonly leavesWith: readonly Pod[];
+}
+
+/** The pods of one workload that may be evicted next. */
+export interface WorkloadBacklog {
+  readonly replicas: WorkloadPods;
+  readonly candidates: readonly EvictionCandidate[];
 }
 
 /** One node's drain, as this decision finds it. */
@@ -57,6 +63,11 @@ export class NodeDrain {
     return this.awaitedPod !== undefined || (this.blocked !== undefined && isStuck(this.blocked.blocker));
   }
 
+  get awaitsNewNode(): boolean {
+    const { blocker } = this.blocked ?? {};
+    return this.awaitedPod === undefined && blocker?.kind === "unschedulable" && blocker.capacityComing;
+  }
+
   awaitWork(pod: Pod, work: CompletionWait): void {
     this.awaitedPod ??= { pod, work };
     this.#working.add(pod);
@@ -69,7 +80,7 @@ export class NodeDrain {
     const block: EvictionBlocker = isStuck(cause) && !this.server.node.ready ? { kind: "nodeNotReady" } : cause;
     if (!this.blocked || (isStuck(block) && !isStuck(this.blocked.blocker))) this.blocked = { pod, blocker: block };
     this.soaking ||= block.kind === "canarySoak";
-    if (!isStuck(block) && block.kind !== "last") this.moving = true;
+    this.moving ||= comesInItsTurn(block);
   }
 }
 

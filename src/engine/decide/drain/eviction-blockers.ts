@@ -54,6 +54,9 @@ const TRANSIENT_KINDS = new Set<EvictionBlocker["kind"]>([
 /** A stuck blocker will not end through the rollout's own progress alone. */
 export const isStuck = ({ kind }: EvictionBlocker): boolean => !TRANSIENT_KINDS.has(kind);
 
+/** The pod will move once the moves that are under way have ended, and waits for no other pod to begin. */
+export const comesInItsTurn = (blocker: EvictionBlocker): boolean => !isStuck(blocker) && blocker.kind !== "last";
+
 export const needsAttention = (blocker: EvictionBlocker): boolean =>
   isStuck(blocker) && !(blocker.kind === "unschedulable" && blocker.capacityComing);
 

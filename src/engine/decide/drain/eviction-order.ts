@@ -2,17 +2,12 @@
 import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import type { Pod } from "../../model/cluster.ts";
 import type { PoolContext } from "../pool-context.ts";
-import type { EvictionCandidate } from "./eviction-backlog.ts";
+import type { EvictionCandidate, WorkloadBacklog } from "./eviction-backlog.ts";
 import { runsOnce } from "../../model/pod-kinds.ts";
-import { defaultMaxUnavailable } from "./budgets.ts";
+import { moveMsOf, movePaceOf, startMsOf } from "./move-pace.ts";
 import { toleratesEveryTaint } from "./returning-pods.ts";
 import { surgedSingleton } from "./singleton-surge.ts";
-
-/** Pod times come in whole seconds, so shorter ones are mostly noise. */
-const MIN_START_MS = 5000;
-const MAX_START_MS = 30 * 60_000;
-/** A StatefulSet's pod must stop before its replacement starts. */
-const STOP_FACTOR = 1.4;
+import type { SlowStartStage } from "./slow-start.ts";
 
 const isStateful = (pod: Pod): boolean => pod.owner?.kind === "StatefulSet" || pod.claims.length > 0;
 
@@ -23,22 +18,19 @@ export function riskOf({ snapshot, spec }: PoolContext, pod: Pod, { healthy }: W
   return (healthy < 2 ? 2 : 0) + Number(isStateful(pod));
 }
 
-const startMsOf = ({ createdAt, readyChangedAt }: Pod): number =>
-  Math.min(MAX_START_MS, Math.max(MIN_START_MS, readyChangedAt - createdAt));
-
 interface OrderContext {
   readonly cluster: ClusterView;
   /** By node name. */
   readonly leaving: ReadonlyMap<string, unknown>;
 }
 
-export interface EvictionQueue {
-  readonly replicas: WorkloadPods;
-  readonly candidates: readonly EvictionCandidate[];
+export interface EvictionQueue extends WorkloadBacklog {
   readonly risk: number;
   readonly startMs: number;
   /** This is how long all of its pods on leaving nodes take to move, whether or not those nodes are draining yet. */
   readonly totalMoveMs: number;
+  /** This is how long its pods on the draining nodes take. */
+  readonly moveMs: number;
 }
 
 function queueOf(
@@ -50,40 +42,46 @@ function queueOf(
   candidates.sort(({ pod: a }, { pod: b }) => Number(a.ready) - Number(b.ready) || (b.ordinal ?? 0) - (a.ordinal ?? 0));
   const { pod, drain } = candidates.at(-1) ?? {};
   if (!pod || !drain) return [];
-  const [budget] = cluster.budgetsOf(pod);
-  const allowed = budget ? Math.max(1, budget.expected - budget.required) : defaultMaxUnavailable(replicas.live);
-  const atOnce = cluster.workloads.get(replicas.id)?.ordered ? 1 : allowed;
-  // The quickest start is used, because a pod may have waited for a node or been unready since it started.
-  const startMs = candidates.reduce(
-    (least, candidate) => (candidate.pod.ready ? Math.min(least, startMsOf(candidate.pod)) : least),
-    MAX_START_MS,
-  );
+  const startMs = startMsOf(candidates.map((candidate) => candidate.pod));
   let left = 0;
   for (const { nodeName = "", deletionDeadline } of replicas.pods)
     if (leaving.has(nodeName) && !deletionDeadline) left++;
-  // For example, 6 pods that move 2 at a time and start in 10 s take 30 s, or 42 s in a StatefulSet.
-  const totalMoveMs = Math.ceil(left / atOnce) * startMs * (pod.ordinal === undefined ? 1 : STOP_FACTOR);
-  return [{ replicas, candidates, risk: riskOf(drain.pool, pod, replicas), startMs, totalMoveMs }];
+  const pace = movePaceOf(cluster, pod, replicas, startMs);
+  const [moveMs, totalMoveMs] = [moveMsOf(pace, candidates.length), moveMsOf(pace, left)];
+  return [{ replicas, candidates, risk: riskOf(drain.pool, pod, replicas), startMs, moveMs, totalMoveMs }];
 }
 
 /** The scheduler favours the emptiest node, so a pod that tolerates every taint moves while the old nodes are still full. */
 const mayReturn = ({ candidates, risk }: EvictionQueue): number =>
   Number(risk < 1 && candidates.some(({ pod }) => toleratesEveryTaint(pod)));
 
-/** The workload that takes longest to move goes first. The canary is instead a pod of low risk that starts quickly. */
-export function prioritize(
-  context: OrderContext,
-  backlog: ReadonlyMap<WorkloadPods, EvictionCandidate[]>,
-  needsCanary: boolean,
-): EvictionQueue[] {
-  const queues = [...backlog].flatMap(([replicas, candidates]) => queueOf(context, replicas, candidates));
-  if (!needsCanary) return queues.sort((a, b) => mayReturn(b) - mayReturn(a) || b.totalMoveMs - a.totalMoveMs);
+const longestFirst = (a: EvictionQueue, b: EvictionQueue): number =>
+  mayReturn(b) - mayReturn(a) || b.moveMs - a.moveMs || b.totalMoveMs - a.totalMoveMs;
+
+/** A pod is slow if it takes half as long again to start as the quickest one that could fail without harm. */
+function slownessIn(queues: readonly EvictionQueue[]): (queue: EvictionQueue) => number {
   const quickest = queues.reduce(
     (least, { risk, startMs }) => (risk === 0 ? Math.min(least, startMs) : least),
     Infinity,
   );
-  const isSlow = ({ startMs }: EvictionQueue): number => Number(startMs > 1.5 * quickest);
-  return queues.sort(
-    (a, b) => mayReturn(b) - mayReturn(a) || a.risk - b.risk || isSlow(a) - isSlow(b) || b.totalMoveMs - a.totalMoveMs,
-  );
+  return ({ startMs }) => Number(startMs > 1.5 * quickest);
+}
+
+/**
+ * The workload that takes longest to move goes first. The canary is instead a pod of low risk that starts quickly, and
+ * so are the pods that follow the longest workload while the slow-start window is narrow, since each one widens it.
+ */
+export function prioritize(
+  context: OrderContext,
+  backlog: ReadonlyMap<WorkloadPods, EvictionCandidate[]>,
+  stage: SlowStartStage,
+): EvictionQueue[] {
+  const queues = [...backlog].flatMap(([replicas, candidates]) => queueOf(context, replicas, candidates));
+  queues.sort(longestFirst);
+  if (stage === "wide") return queues;
+  const isSlow = slownessIn(queues);
+  if (stage === "canary")
+    return queues.sort((a, b) => mayReturn(b) - mayReturn(a) || a.risk - b.risk || isSlow(a) - isSlow(b));
+  const others = queues.splice(1).sort((a, b) => mayReturn(b) - mayReturn(a) || isSlow(a) - isSlow(b));
+  return [...queues, ...others];
 }

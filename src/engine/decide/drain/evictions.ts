@@ -12,15 +12,17 @@ import { DataChecks, discardsData, keptDataBlocker } from "./data-checks.ts";
 import type { DisruptionChecks } from "./disruption-checks.ts";
 import type { WebhookBackends } from "./webhook-backends.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
-import { type EvictionBlocker, isStuck } from "./eviction-blockers.ts";
+import { comesInItsTurn, type EvictionBlocker } from "./eviction-blockers.ts";
+import { FinishingDrains } from "./finishing-drains.ts";
 import type { Placements } from "./placements.ts";
 import { prioritize, type EvictionQueue } from "./eviction-order.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
+import type { ScarceRoom } from "./scarce-room.ts";
 import { releasePod, surgedSingleton } from "./singleton-surge.ts";
 import type { NodeSets } from "./node-sets.ts";
 import { hasReturned, ignoresCordons } from "./returning-pods.ts";
 import { holdsVolumeOfMovedPod } from "./shared-volumes.ts";
-import { awaitPodSoak, awaitNodeSoak, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
+import { awaitPodSoak, awaitNodeSoak, slowStartStageOf, windowSizeFor, type SlowStartWindow } from "./slow-start.ts";
 
 /** More pods than this would only queue in the scheduler, while the rollout's view of free capacity grows stale. */
 const MAX_UNBOUND = 500;
@@ -40,6 +42,11 @@ export interface EvictionContext {
   readonly taintsAreSoft: boolean;
 }
 
+export interface RoomClaims {
+  readonly scarceRoom: ScarceRoom;
+  readonly finishing: FinishingDrains;
+}
+
 export function evict({ plan, snapshot }: PoolContext, pod: Pod): void {
   const [budget] = budgetsFor(snapshot.cluster, pod);
   plan.act({ kind: "evict", key: `pod ${pod.uid}`, description: `evicting pod ${podId(pod)}`, pod, budget });
@@ -49,14 +56,15 @@ export function deletePod({ plan }: PoolContext, pod: Pod): void {
   plan.act({ kind: "deletePod", key: `pod ${pod.uid}`, description: `deleting pod ${podId(pod)}`, pod });
 }
 
+type PlannerContext = EvictionContext & RoomClaims & { readonly dataChecks: DataChecks };
+
 type QueuedPod = readonly [EvictionCandidate, EvictionQueue];
 
 /** These protect a workload's other pods, and one of those may be waiting for the volume. */
 const WORKLOAD_PACING = new Set<EvictionBlocker["kind"]>(["turn", "workloadUnhealthy", "ordinal"]);
 
 class EvictionPlanner {
-  readonly #context: EvictionContext;
-  readonly #dataChecks: DataChecks;
+  readonly #context: PlannerContext;
   /** Holds the one drain of each pool whose pods may move to other old nodes. */
   readonly #firstDrainByPool = new Map<PoolContext, NodeDrain>();
   readonly #podsSharingVolumes = new Map<Pod, QueuedPod>();
@@ -67,9 +75,8 @@ class EvictionPlanner {
   /** A pod whose move harms nobody will go in a moment. */
   #hasHarmlessCanary = false;
 
-  constructor(context: EvictionContext, { drains }: EvictionBacklog, queues: readonly EvictionQueue[]) {
+  constructor(context: PlannerContext, { drains }: EvictionBacklog, queues: readonly EvictionQueue[]) {
     this.#context = context;
-    this.#dataChecks = new DataChecks(context.snapshot, context.recovery, context.disruptionChecks);
     for (const drain of drains.toReversed()) {
       if (drain.pods.length > 0 && !drain.stalled) this.#firstDrainByPool.set(drain.pool, drain);
     }
@@ -84,7 +91,7 @@ class EvictionPlanner {
     const { disruptionChecks } = this.#context;
     for (const candidate of queue.candidates) {
       if (!holdsVolumeOfMovedPod(candidate.drain.pool, candidate.pod)) continue;
-      if (this.#dataChecks.evictionBlocker(candidate, queue)) continue;
+      if (this.#context.dataChecks.evictionBlocker(candidate, queue)) continue;
       const blocker = disruptionChecks.evictionBlocker(candidate, queue);
       if (!blocker || WORKLOAD_PACING.has(blocker.kind)) this.#startEviction(candidate, queue);
     }
@@ -98,12 +105,13 @@ class EvictionPlanner {
       const blocker = queueBlocker ?? this.#planPod(candidate, queue);
       if (!blocker) continue;
       candidate.drain.block(candidate.pod, blocker);
+      if (comesInItsTurn(blocker)) this.#context.scarceRoom.keepFor(candidate.pod);
       if (!queueBlocker) this.#reserveWindowFor(candidate, blocker);
       this.#hasHarmlessCanary ||= queue.risk < 1 && blocker.kind === "budgetInUse";
       // An operator that refuses an eviction may be restarting that pod itself, and no budget would pace the others.
       const blocksQueue =
         blocker.kind === "refused" && budgetsFor(this.#context.snapshot.cluster, candidate.pod).length === 0;
-      if (blocksQueue || (!isStuck(blocker) && blocker.kind !== "last")) queueBlocker = blocker;
+      if (blocksQueue || comesInItsTurn(blocker)) queueBlocker = blocker;
     }
   }
 
@@ -205,7 +213,7 @@ class EvictionPlanner {
     const { pod, drain } = candidate;
     this.#count(candidate, "terminating");
     this.#isYielding ||= webhookBackends.singleReplica.has(queue.replicas.id);
-    this.#dataChecks.recordEviction(candidate);
+    this.#context.dataChecks.recordEviction(candidate);
     disruptionChecks.recordEviction(pod, queue);
     evict(drain.pool, pod);
   }
@@ -213,7 +221,7 @@ class EvictionPlanner {
   /** Returns why the pod's data, workload or budget cannot spare it. */
   #safetyBlocker(candidate: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
     return (
-      this.#dataChecks.evictionBlocker(candidate, queue) ??
+      this.#context.dataChecks.evictionBlocker(candidate, queue) ??
       this.#context.disruptionChecks.evictionBlocker(candidate, queue)
     );
   }
@@ -312,11 +320,22 @@ class EvictionPlanner {
   }
 
   #schedulingBlocker({ pod, drain }: EvictionCandidate): EvictionBlocker | undefined {
-    const { placements, poolStates, taintsAreSoft } = this.#context;
-    if (!needsPlace(this.#context.snapshot.cluster, pod) || placements.reserve(pod)) return undefined;
+    const { placements, finishing, scarceRoom, snapshot } = this.#context;
+    if (!needsPlace(snapshot.cluster, pod)) return undefined;
+    if (finishing.mustWaitForOthers(drain))
+      return { kind: "unschedulable", capacityComing: true, explain: () => "other nodes drain first" };
+    if (scarceRoom.isEndangeredBy(pod) && placements.fits(pod)) return { kind: "last" };
+    const blocker = placements.reserve(pod) ? undefined : this.#noRoomBlocker(pod, drain);
+    if (!blocker) scarceRoom.recordMove(pod);
+    return blocker;
+  }
+
+  /** A pod that fits on no staying node may still go if it is expendable, or as a last resort to another old node. */
+  #noRoomBlocker(pod: Pod, drain: NodeDrain): EvictionBlocker | undefined {
+    const { placements, poolStates, taintsAreSoft, finishing } = this.#context;
     const { pool } = drain;
     const gainsByIt = pool.bounds.unrequested > 0 || (asApplyGoal(pool.plan.state.goal)?.avoid ?? []).length > 0;
-    const capacityComing = poolStates.get(pool)?.capacityComing ?? false;
+    const capacityComing = poolStates.get(pool)?.capacityComing === true || finishing.bringsRoomFor(drain);
     if (!capacityComing && placements.isExpendable(pod)) return undefined;
     const mayUseOldNode = gainsByIt && !capacityComing && this.#firstDrainByPool.get(pool) === drain;
     if (mayUseOldNode && placements.reserveOnOldNode(pod)) return taintsAreSoft ? undefined : { kind: "slowStart" };
@@ -325,14 +344,27 @@ class EvictionPlanner {
   }
 }
 
-export function planEvictions(context: EvictionContext, backlog: EvictionBacklog): void {
-  const { snapshot, nodeSets, windows, webhookBackends } = context;
-  const needsCanary = windows.values().some(({ healthyPods }) => healthyPods === 0);
-  const queues = prioritize({ cluster: snapshot.cluster, leaving: nodeSets.leaving }, backlog.queues, needsCanary);
+/** Returns how the room was shared out, for the steps that follow. */
+export function planEvictions(context: EvictionContext, backlog: EvictionBacklog): RoomClaims {
+  const { snapshot, nodeSets, windows, webhookBackends, placements } = context;
+  const stage = slowStartStageOf(windows.values());
+  const queues = prioritize({ cluster: snapshot.cluster, leaving: nodeSets.leaving }, backlog.queues, stage);
+  // The canary waits for no other pod, since they all wait for it.
+  const competing = stage === "canary" ? [] : queues;
+  const scarceRoom = placements.scarceRoomFor(competing.flatMap(({ candidates }) => candidates.map(({ pod }) => pod)));
+  const dataChecks = new DataChecks(snapshot, context.recovery, context.disruptionChecks);
+  const finishing = new FinishingDrains(
+    { ...context, dataChecks },
+    stage === "canary" ? [] : backlog.drains,
+    competing,
+  );
+  const planner = new EvictionPlanner({ ...context, dataChecks, scarceRoom, finishing }, backlog, queues);
+  const shortOfRoom = scarceRoom.workloadIds.flatMap((id) => queues.find(({ replicas }) => replicas.id === id) ?? []);
+  const inOrder = [...new Set([...(stage === "wide" ? shortOfRoom : []), ...queues])];
   const isSingleReplicaWebhook = ({ replicas }: EvictionQueue): boolean =>
     webhookBackends.singleReplica.has(replicas.id);
-  const planner = new EvictionPlanner(context, backlog, queues);
-  for (const queue of queues) planner.freeAwaitedVolumes(queue);
-  for (const queue of queues) if (!isSingleReplicaWebhook(queue)) planner.planQueue(queue);
-  for (const queue of queues) if (isSingleReplicaWebhook(queue)) planner.planQueue(queue);
+  for (const queue of inOrder) planner.freeAwaitedVolumes(queue);
+  for (const queue of inOrder) if (!isSingleReplicaWebhook(queue)) planner.planQueue(queue);
+  for (const queue of inOrder) if (isSingleReplicaWebhook(queue)) planner.planQueue(queue);
+  return { scarceRoom, finishing };
 }

@@ -1,138 +1,39 @@
 /** Chooses the old nodes to drain. */
-import type { Scheduler } from "../../scheduling/scheduler.ts";
 import type { Pod } from "../../model/cluster.ts";
-import { workloadIdOf } from "../../model/pods.ts";
-import { localDataOf, staysInService } from "../scale-down/local-data.ts";
+import { staysInService } from "../scale-down/local-data.ts";
 import { inCurrentZone } from "../gates/zones.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, isDrainStarted, isUp, type ServerWithNode, type Server } from "../pool-members.ts";
 import { inServiceCounts } from "../readiness/in-service.ts";
+import { spareNodesAmong } from "../scale-down/spare-nodes.ts";
 import { waitOutGracePeriod } from "../scale-down/unreachable-nodes.ts";
 import type { NodeDrain } from "./eviction-backlog.ts";
-import type { WorkloadHealth } from "./workload-health.ts";
-import { riskOf } from "./eviction-order.ts";
-import { completionWaitOf } from "./completion-waits.ts";
 import type { CordonOrder } from "./cordon-order.ts";
-import { needsPlaceNow, podsToMove } from "./drain-rules.ts";
-
-/** This many pods keep the scheduler busy, and are few enough to keep a decision short in any cluster. */
-const MAX_LOOKAHEAD_PODS = 2000;
-/** Each refill simulates the scheduling of every draining pod, so it is done in large steps. */
-const REFILL_BELOW_PODS = 1200;
-/** Only the nodes with the fewest pods are scored pod by pod. */
-const MAX_SCORED_NODES = 200;
-const COST = { pod: 1, stateful: 10, ordinal: 0.01, work: 10_000, noCanary: 1000, harm: 500 };
-
-/** Estimates how long the node takes to empty. High ordinals are cheaper, so that they tend to go first. */
-function costOf(pool: PoolContext, { node }: ServerWithNode, needsCanary: boolean): number {
-  const { spec, snapshot } = pool;
-  const { movable } = snapshot.cluster.loadOf(node.name);
-  // A pod that would go down or lose its data is best left until the image is known to work.
-  let isHarmful = localDataOf(pool).discarded.has(node.name);
-  let cost = 0;
-  let hasCanary = movable.size === 0;
-  for (const [pod, replicas] of movable) {
-    const risk = riskOf(pool, pod, replicas);
-    hasCanary ||= risk < 1;
-    isHarmful ||= risk >= 2;
-    if (completionWaitOf(spec.rollout, pod)) cost += COST.work;
-    else cost += pod.ordinal === undefined ? COST.pod : COST.stateful - Math.min(1, COST.ordinal * pod.ordinal);
-  }
-  return needsCanary ? cost + (hasCanary ? 0 : COST.noCanary) + (isHarmful ? COST.harm : 0) : cost;
-}
-
-export function cheapestFirst(
-  pool: PoolContext,
-  servers: readonly ServerWithNode[],
-  needsCanary = false,
-): ServerWithNode[] {
-  const sorted = (list: readonly ServerWithNode[], by: (server: ServerWithNode) => number): ServerWithNode[] =>
-    list
-      .map((server) => ({ server, cost: by(server) }))
-      .sort((a, b) => Number(a.server.established) - Number(b.server.established) || a.cost - b.cost)
-      .map(({ server }) => server);
-  const light = sorted(servers, ({ node }) => pool.snapshot.cluster.loadOf(node.name).movable.size);
-  const scored = sorted(light.slice(0, MAX_SCORED_NODES), (server) => costOf(pool, server, needsCanary));
-  return [...scored, ...light.slice(MAX_SCORED_NODES)];
-}
-
-/** Lists the pods whose replacements will have to be scheduled elsewhere. */
-const podsToPlace = ({ snapshot, spec }: PoolContext, { node }: ServerWithNode): Pod[] =>
-  podsToMove(snapshot.cluster, spec.rollout, node).filter((pod) => needsPlaceNow(snapshot.cluster, spec.rollout, pod));
-
-/** Tracks the capacity of the staying nodes that no drain has reserved yet. All pools share it. */
-export class SpareCapacity {
-  readonly #newScheduler: () => Scheduler;
-  readonly #health: WorkloadHealth;
-  readonly #drainingPods: readonly Pod[];
-  #scheduler: Scheduler | undefined;
-  #lookaheadPods: number;
-
-  constructor(newScheduler: () => Scheduler, pools: readonly PoolContext[], health: WorkloadHealth) {
-    this.#newScheduler = newScheduler;
-    this.#health = health;
-    this.#drainingPods = pools
-      .flatMap((pool) =>
-        pool.membership.leaving
-          .filter(isDrainStarted)
-          .filter(hasNode)
-          .flatMap((server) => podsToPlace(pool, server)),
-      )
-      .filter((pod) => pod.deletionDeadline === undefined && !health.isEvicted(pod));
-    this.#lookaheadPods = this.#drainingPods.length;
-  }
-
-  needsRefill(): boolean {
-    return this.#drainingPods.length < REFILL_BELOW_PODS && !this.isFull();
-  }
-
-  isFull(): boolean {
-    return this.#lookaheadPods >= MAX_LOOKAHEAD_PODS;
-  }
-
-  /**
-   * Reserves capacity for these pods, and returns true if all of them fit. With `mayDisplace` they may count on
-   * preemption, and those that their workloads can spare need no room.
-   */
-  tryReserve(pods: readonly Pod[], { mayDisplace }: { readonly mayDisplace: boolean }): boolean {
-    this.#lookaheadPods += pods.length;
-    if (pods.length === 0) return true;
-    if (!this.#scheduler) {
-      this.#scheduler = this.#newScheduler();
-      for (const pod of this.#drainingPods) this.#scheduler.reserve(pod);
-    }
-    const scheduler = this.#scheduler;
-    const needy = mayDisplace ? pods.filter((pod) => this.#health.spare(workloadIdOf(pod)) === 0) : pods;
-    const reserve = (pod: Pod): boolean => {
-      const placement = scheduler.place(pod);
-      return placement !== undefined && (mayDisplace || placement.victims.length === 0);
-    };
-    // A reservation cannot be undone, so every pod is checked before any is reserved. A pod with an affinity may fit
-    // only once another has its place, so it comes last.
-    const { free = [], tied = [] } = Object.groupBy(needy, (pod) =>
-      pod.constraints.affinity.length > 0 ? "tied" : "free",
-    );
-    return free.every((pod) => scheduler.find(pod)) && [...free, ...tied].every(reserve);
-  }
-}
+import { podsToMove } from "./drain-rules.ts";
+import { cheapestFirst, DrainWave, MAX_SCORED_NODES } from "./node-order.ts";
+import type { Placements } from "./placements.ts";
+import { podsToPlace, type SpareCapacity } from "./spare-capacity.ts";
 
 export interface SelectionInput {
   readonly pool: PoolContext;
   readonly drains: readonly NodeDrain[];
   readonly capacityComing: boolean;
   readonly needsCanary: boolean;
+  readonly placements: Placements;
 }
 
-/** Returns how many more working nodes may begin to drain. */
-function drainSlotsOf({ pool, drains }: SelectionInput): number {
+/** Returns how many more working nodes may begin to drain, and how many of those need no check for spare room. */
+function drainSlotsOf({ pool, drains }: SelectionInput): { slots: number; unchecked: number } {
   const { bounds, membership } = pool;
   const { serving, draining } = inServiceCounts(pool);
   const byHooks = bounds.maxDraining - Math.max(Math.min(bounds.size, pool.operation.startSize) - serving, draining);
-  const stalled = drains.filter((drain) => drain.stalled && isUp(drain.server)).length;
+  const stalled = drains.filter((drain) => drain.stalled && !drain.awaitsNewNode && isUp(drain.server)).length;
   const taken = membership.leaving.filter((server) => isDrainStarted(server) && isUp(server)).length - stalled;
   // While servers boot, the next nodes drain into the spare capacity of the new nodes that are ready.
   const early = pool.operation.target?.inPlace ? 0 : Math.min(bounds.booting, bounds.proven);
-  return Math.min(byHooks, bounds.removable + early - taken);
+  const slots = Math.min(byHooks, Math.max(bounds.removableIfSpared, bounds.removable + early) - taken);
+  if (pool.spec.rollout.maxUnavailable !== "auto") return { slots, unchecked: slots };
+  return { slots, unchecked: Math.max(0, bounds.removable + (bounds.isBelowSize ? 0 : early) - taken) };
 }
 
 /** A server that does no work needs no drain slot, but one with pods first gets its time to return. */
@@ -149,6 +50,53 @@ function selectIdleServers(pool: PoolContext, idle: readonly Server[]): Server[]
 const mayDisplacePods = ({ pool, capacityComing }: SelectionInput): boolean =>
   !capacityComing && pool.bounds.unrequested <= 0;
 
+/** Nothing can happen before a new node is ready, so no drain that could finish would lose its room to another. */
+const isWaitingForBoot = ({ pool: { bounds, membership }, drains, needsCanary }: SelectionInput): boolean =>
+  bounds.booting > 0 &&
+  !needsCanary &&
+  membership.removing.length === 0 &&
+  drains.every(({ stalled }) => stalled) &&
+  !membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain");
+
+interface WaveOptions {
+  readonly candidates: readonly ServerWithNode[];
+  readonly slots: number;
+}
+
+/**
+ * Picks the nodes whose pods all fit. While servers boot, other nodes may then move the pods that fit in the room left
+ * over, so that their longest workloads are under way by the time that the rest have a place.
+ */
+function selectWave(
+  selection: SelectionInput,
+  { candidates, slots }: WaveOptions,
+  capacity: SpareCapacity,
+  order: CordonOrder,
+): Server[] {
+  const { pool, drains, needsCanary } = selection;
+  const wave = new DrainWave(pool, { needsCanary, slots });
+  for (const { server } of drains) wave.add(server);
+  const chosen = new Set<ServerWithNode>();
+  const chooseWhere = (isWanted: (pods: Pod[]) => boolean, among: readonly ServerWithNode[]): void => {
+    let heldBack = 0;
+    for (const server of slots < among.length ? wave.quickestFirst(among) : among) {
+      if (!order.mayCordon(pool, server)) heldBack++;
+      else if (isWanted(podsToPlace(pool, server))) {
+        chosen.add(server);
+        wave.add(server);
+        order.recordCordon(pool, server);
+      }
+      if (chosen.size >= slots || capacity.isFull() || heldBack >= MAX_SCORED_NODES) return;
+    }
+  };
+  chooseWhere((pods) => capacity.tryReserve(pods, { mayDisplace: mayDisplacePods(selection) }), candidates);
+  // A pod that found no free room would take that of a pod of low priority.
+  if (chosen.size > 0 || selection.placements.mayPreempt || !isWaitingForBoot(selection)) return [...chosen];
+  const fits = capacity.leftover();
+  chooseWhere((pods) => pods.some(fits), candidates.slice(0, MAX_SCORED_NODES));
+  return [...chosen];
+}
+
 /** Returns the servers whose drain should begin now. */
 export function selectServers(selection: SelectionInput, capacity: SpareCapacity, order: CordonOrder): Server[] {
   const { pool, drains, capacityComing, needsCanary } = selection;
@@ -163,25 +111,18 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
     pool,
     waiting.filter((server): boolean => !isWorking(server)),
   );
-  const slots = waiting.length > chosen.length && capacity.needsRefill() ? drainSlotsOf(selection) : 0;
+  if (waiting.length === chosen.length || !capacity.needsRefill()) return chosen;
+  const { slots, unchecked } = drainSlotsOf(selection);
   if (slots <= 0) return chosen;
   const candidates = cheapestFirst(pool, waiting.filter(isWorking), needsCanary);
-  const fitting: Server[] = [];
-  const mayDisplace = mayDisplacePods(selection);
-  let heldBack = 0;
-  for (const server of candidates) {
-    if (!order.mayCordon(pool, server)) heldBack++;
-    else if (capacity.tryReserve(podsToPlace(pool, server), { mayDisplace })) {
-      fitting.push(server);
-      order.recordCordon(pool, server);
-    }
-    if (fitting.length >= slots || capacity.isFull() || heldBack >= MAX_SCORED_NODES) break;
-  }
+  const wave = selectWave(selection, { candidates, slots }, capacity, order);
+  const alreadyGoing = membership.leaving.filter(isDrainStarted);
+  const fitting = spareNodesAmong(pool, selection.placements, { candidates: wave, unchecked, alreadyGoing });
   // Capacity may appear only as a node empties, or may lie on other old nodes, so one node always tries to drain.
   const isTrying =
     membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain") ||
     drains.some(({ pods, stalled, unschedulable }) => pods.length > 0 && (!stalled || unschedulable.length > 0));
-  if (fitting.length > 0 || capacityComing || isTrying) return [...chosen, ...fitting];
+  if (fitting.length > 0 || capacityComing || isTrying || unchecked === 0) return [...chosen, ...fitting];
   const first = candidates.slice(0, MAX_SCORED_NODES).find((server) => order.mayCordon(pool, server));
   if (!first) return chosen;
   order.recordCordon(pool, first);

@@ -1,10 +1,12 @@
 /** Simulates where pods can be scheduled, after reserving capacity for those that are already moving. */
 import { Scheduler, type SchedulerOptions } from "../../scheduling/scheduler.ts";
 import type { Node, Pod, Volume } from "../../model/cluster.ts";
-import { podId, workloadIdOf } from "../../model/pods.ts";
+import { needsPlace } from "../../model/node-pods.ts";
+import { shareOfNode } from "../../scheduling/node-resources.ts";
+import { isLive, podId, workloadIdOf } from "../../model/pods.ts";
 import { isVolumeDiscardedBy } from "../scale-down/local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
-import { isDrainStarted, isUp, type ServerWithNode } from "../pool-members.ts";
+import { isDrainStarted, isUp, nameOf, type Server, type ServerWithNode } from "../pool-members.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { allowedUnschedulable, needingNoRoom, preemptiblePods } from "./expendable-pods.ts";
 import { PENDING_POD_TIMEOUT_MS, type PendingPod, pendingPodsOf } from "./pending-pods.ts";
@@ -16,6 +18,7 @@ import {
   type PlacedPod,
   warnOfBindingError,
 } from "./stranded-pods.ts";
+import { ScarceRoom } from "./scarce-room.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import { nodesYetToJoin, templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
 import type { NodeSets } from "./node-sets.ts";
@@ -70,6 +73,10 @@ export class Placements {
     if (unplaced.length > 0) this.#yieldToPendingPods(unplaced);
   }
 
+  get mayPreempt(): boolean {
+    return this.#preemptible.size > 0;
+  }
+
   reserve(pod: Pod): boolean {
     const found = this.#stayingNodes.reserve(pod) !== undefined;
     if (found) this.#reserved.push(pod);
@@ -116,6 +123,53 @@ export class Placements {
     const scheduler = this.#schedulerOnStayingNodes();
     for (const pod of this.#reserved) scheduler.reserve(pod);
     return scheduler;
+  }
+
+  /** Simulates the same, for the pods that are to leave this node. */
+  schedulerAvoiding(node: Node): Scheduler {
+    const scheduler = this.#schedulerOn(this.#nodeSets.staying.filter((other) => other !== node));
+    for (const pod of this.#reserved) scheduler.reserve(pod);
+    return scheduler;
+  }
+
+  /**
+   * Returns true if the pods of the lost server and of these others could all run on the rest. The pool's old
+   * nodes count, since they take the pods that fit nowhere else. A pod that could never leave its node does not.
+   */
+  canLose(pool: PoolContext, lost: ServerWithNode, gone: ReadonlySet<Server>): boolean {
+    const { cluster } = this.#snapshot;
+    const old = pool.membership.leaving.filter(isUp).filter((server) => server !== lost);
+    const staying = this.#nodeSets.staying.filter((node) => node !== lost.node);
+    const schedulerWithout = (absent: ReadonlySet<Server>): Scheduler =>
+      this.#schedulerOn(
+        [...staying, ...old.flatMap((each) => (absent.has(each) ? [] : withoutOurCordonAndTaint(each.node)))],
+        {
+          absent: new Set([lost, ...absent].map(nameOf)),
+        },
+      );
+    const [afterwards, withAll] = [schedulerWithout(gone), schedulerWithout(new Set())];
+    for (const pod of this.#reserved) afterwards.reserve(pod);
+    const sizeOf = ({ constraints }: Pod): number => shareOfNode(constraints, lost.node.allocatable);
+    const needsRoom = (pod: Pod): boolean =>
+      isLive(pod) &&
+      !this.#health.isEvicted(pod) &&
+      needsPlace(cluster, pod) &&
+      this.#health.spare(workloadIdOf(pod)) === 0;
+    return [lost, ...gone]
+      .flatMap((server) => [...cluster.loadOf(nameOf(server)).movable.keys()])
+      .filter(needsRoom)
+      .sort((a, b) => sizeOf(b) - sizeOf(a))
+      .every((pod) => afterwards.reserve(pod) !== undefined || !withAll.find(needingNoRoom(pod)));
+  }
+
+  nodesThatOnlyLackRoomFor(pod: Pod): Set<Node> {
+    const requestingNothing = { ...pod, constraints: { ...pod.constraints, requests: {} } };
+    return new Set(this.#stayingNodes.roomsFor(requestingNothing, Infinity).map(({ node }) => node));
+  }
+
+  scarceRoomFor(waiting: readonly Pod[]): ScarceRoom {
+    const [{ cluster }, nodeSets, scheduler] = [this.#snapshot, this.#nodeSets, this.#schedulerOnStayingNodes()];
+    return new ScarceRoom({ cluster, nodeSets, scheduler, moving: this.#reserved, waiting });
   }
 
   #schedulerOnStayingNodes(): Scheduler {

@@ -21,6 +21,17 @@ export interface SlowStartWindow {
   canary: Pod | undefined;
 }
 
+export type SlowStartStage = "canary" | "narrow" | "wide";
+
+/** From this many healthy pods on, the window no longer doubles with each. */
+const WIDE_FROM_PODS = 4;
+
+export function slowStartStageOf(windows: Iterable<SlowStartWindow>): SlowStartStage {
+  const fewest = Math.min(...[...windows].map(({ healthyPods }) => healthyPods));
+  if (fewest === 0) return "canary";
+  return fewest < WIDE_FROM_PODS ? "narrow" : "wide";
+}
+
 /**
  * Returns true once the pod has been healthy for `canarySoak`, and until then asks to be woken at that time. A pod that
  * never stays healthy for long is waited for at most `readyTimeout` more.

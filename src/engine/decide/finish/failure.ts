@@ -5,6 +5,7 @@ import { leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
 import { revertOperation } from "../preflight/operation.ts";
 import { keepInService } from "../scale-down/leaving-nodes.ts";
 import { hasNodeLocalDiscardedVolumes } from "../drain/volume-claims.ts";
+import { stopMakingRoom } from "../drain/make-room.ts";
 import { undoSurges } from "../drain/singleton-surge.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { hasRequestFromEarlierRun } from "../scale-up/pending-requests.ts";
@@ -70,6 +71,7 @@ function rollbackBlockedReason(pool: PoolContext): string | undefined {
 function cleanUpBeforeStop(pool: PoolContext, isRollbackBlocked: boolean): void {
   const { membership, snapshot } = pool;
   undoSurges(pool, new Set());
+  stopMakingRoom(pool);
   if (pool.operation.changesServers) releaseControllers(pool);
   const interrupted = membership.leaving.filter(
     (server) =>

@@ -94,6 +94,9 @@ function groupSizeErrors({ bounds }: PoolContext, target: GroupTemplate, { usage
   return [{ path: "size", message, reason: "QuotaExceeded" }];
 }
 
+const noSurgeAdvice = ({ spec }: PoolContext): string =>
+  spec.rollout.maxUnavailable === "auto" ? "set rollout.maxSurge to 0" : "set rollout.maxUnavailable to 1";
+
 export function quotaErrors(
   pool: PoolContext,
   target: GroupTemplate,
@@ -119,7 +122,7 @@ export function quotaErrors(
     `the project's quota has no room for ${servers} of flavor ${demand.name} (${describeShortages(shortages)})` +
     describeClaims(claims, shortages) +
     `${why && `, and ${why}`}. ` +
-    (groupAdvice ?? `Raise the quota, or ${fitsWithNoSurge ? "set rollout.maxUnavailable to 1" : "lower the size"}.`);
+    (groupAdvice ?? `Raise the quota, or ${fitsWithNoSurge ? noSurgeAdvice(pool) : "lower the size"}.`);
   const path = isRoll && (fitsWithNoSurge || why) ? "rollout.maxSurge" : "size";
   return [{ path: groupAdvice ? "" : path, message, reason: "QuotaExceeded" }];
 }

@@ -1,5 +1,5 @@
 /** Takes each staying server through its readiness checks and into service, or back into service after a rollback. */
-import type { NodeMetadata, DesiredNodeState } from "../../model/node-state.ts";
+import { type DesiredNodeState, isMakingRoom, type NodeMetadata } from "../../model/node-state.ts";
 import { isHealthy, isMatchedBy } from "../../model/pods.ts";
 import { mayExcludeFromBalancers } from "../scale-down/load-balancers.ts";
 import { etcdNotReadyReason } from "../control-plane/etcd.ts";
@@ -58,6 +58,8 @@ class NewNodeReconciler {
   /** True if nothing is left to do for this server. */
   reconcile(server: Server): boolean {
     const { update } = server;
+    // The drain has put the node in that state, and also ends it.
+    if (server.node && isMakingRoom(server.node)) return false;
     if (!update && hasNode(server) && !ensureNodeRestored(this.#pool, server)) return false;
     if (update && !update.sent) sendUpdate(this.#pool, server, update);
     else if (server.readiness === "proving") this.#checkReadiness(server);

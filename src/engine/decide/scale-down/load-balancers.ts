@@ -63,7 +63,7 @@ export function isDueForExclusion(pool: PoolContext, server: Server, isDrained: 
     const joining = pool.membership.staying.filter(
       (each) => isUp(each) && !each.update && each.nodeState?.excluded,
     ).length;
-    const spare = pool.bounds.removable - (pool.bounds.proven > 0 ? joining : 0);
+    const spare = pool.bounds.removableIfSpared - (pool.bounds.proven > 0 ? joining : 0);
     return new Set([...excluded, ...members].slice(0, Math.max(excluded.length, spare)));
   });
   return due.has(server);

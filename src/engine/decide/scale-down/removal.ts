@@ -169,7 +169,7 @@ export function beginRemovals(pool: PoolContext, drained: readonly Server[], who
   const isProven = ({ readiness }: Server): number => Number(readiness !== "proving");
   const isOutdated = ({ outdated }: Server): boolean => outdated;
   const unlocked = drained.filter((server) => !isBlockedByLock(pool, server));
-  let removable = pool.bounds.removable - beginUpdates(pool, unlocked.filter(isOutdated));
+  let removable = pool.bounds.removableIfSpared - beginUpdates(pool, unlocked.filter(isOutdated));
   const sorted = unlocked
     .filter((server) => !isOutdated(server))
     .sort((a, b) => isProven(a) - isProven(b) || Number(a.established) - Number(b.established));

@@ -1,4 +1,4 @@
-import { cheapestFirst } from "../drain/node-selection.ts";
+import { cheapestFirst } from "../drain/node-order.ts";
 import { localDataOn } from "./local-data.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, nameOf, type Server } from "../pool-members.ts";
