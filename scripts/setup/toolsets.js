@@ -19,6 +19,8 @@ const TOOLSETS = {
   product: PRODUCT,
   rollout: ROLLOUT,
   sandbox: [...ROLLOUT, "kubectl"],
+  bench: [...ROLLOUT, "kubectl", "go", "cluster-api"],
+  soak: [...ROLLOUT, ...TERRAFORM, "cluster-api", "pulumi-languages"],
   all: [
     ...namesOf(programs.filter((program) => !realStackPrograms.includes(program))),
     "openstack",

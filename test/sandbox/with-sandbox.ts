@@ -11,10 +11,14 @@ export const savedFilesIn = ({ dir }: Sandbox): Record<string, string> => ({
   NODE_ROLLOUT_REPORT_DIR: join(dir, "reports"),
 });
 
-/** For a script: runs `work` with a sandbox and a stack, and removes both when it ends or Ctrl-C ends the process. */
+/**
+ * For a script: runs `work` with a sandbox and a stack, and removes both when it ends or Ctrl-C ends the process.
+ * `release` first stops whatever else `work` has started.
+ */
 export async function withSandbox<Result>(
   options: SandboxOptions,
   work: (sandbox: Sandbox, stack: Stack) => Promise<Result>,
+  release?: () => Promise<void>,
 ): Promise<Result> {
   const interruption = Promise.withResolvers<never>();
   let signal: NodeJS.Signals | undefined;
@@ -31,6 +35,7 @@ export async function withSandbox<Result>(
     stack = await Stack.create({ env: { ...sandbox.env, ...savedFilesIn(sandbox) } });
     return await Promise.race([interruption.promise, work(sandbox, stack)]);
   } finally {
+    await release?.().catch(console.error);
     await Promise.all([stack?.dispose(), sandbox?.stop()]);
     for (const name of SIGNALS) process.off(name, interrupt);
     if (signal) process.exit(128 + constants.signals[signal]);

@@ -1,6 +1,7 @@
-import { mkdir, readFile, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { mkdtemp, readFile, writeFile } from "node:fs/promises";
+import { dirname, join } from "node:path";
 import { parse, stringify } from "yaml";
+import type { Endpoint } from "../sandbox/cluster/api.ts";
 import { writeKubeconfig } from "../sandbox/cluster/credentials.ts";
 import type { Sandbox } from "../sandbox/index.ts";
 import type { Proxies } from "./proxy.ts";
@@ -35,16 +36,33 @@ async function writeClouds(sandbox: Sandbox, proxies: Proxies, dir: string): Pro
   return file;
 }
 
-/** The variables that lead the product to the sandbox through the proxies. */
-export async function accessThrough(proxies: Proxies, sandbox: Sandbox): Promise<Record<string, string>> {
-  const dir = join(sandbox.dir, "proxied");
-  await mkdir(dir);
-  const endpoint = sandbox.cluster.endpointOf("operator");
-  const read = (file: string): Promise<string> => readFile(join(sandbox.dir, "kubernetes", file), "utf8");
+export interface ApiServer {
+  readonly service: "kubernetes" | "management";
+  /** The folder with the server's certificate and key. */
+  readonly dir: string;
+  readonly endpoint: Endpoint;
+}
+
+/** Returns the proxy's URL, and the path of a kubeconfig that leads there. */
+export async function proxyTo(
+  proxies: Proxies,
+  { service, dir, endpoint }: ApiServer,
+): Promise<{ url: string; kubeconfig: string }> {
+  const read = (file: string): Promise<string> => readFile(join(dir, file), "utf8");
   const tls = { ca: endpoint.ca, cert: await read("apiserver.crt"), key: await read("apiserver.key") };
-  const url = await proxies.add({ service: "kubernetes", url: endpoint.url, tls });
-  return {
-    KUBECONFIG: writeKubeconfig(dir, "operator", { ...endpoint, url }),
-    OS_CLIENT_CONFIG_FILE: await writeClouds(sandbox, proxies, dir),
-  };
+  const url = await proxies.add({ service, url: endpoint.url, tls });
+  return { url, kubeconfig: writeKubeconfig(await mkdtemp(join(dir, "proxied-")), "operator", { ...endpoint, url }) };
+}
+
+export interface ProxiedAccess {
+  readonly apiUrl: string;
+  /** The variables that lead the product to the sandbox through the proxies. */
+  readonly env: { readonly KUBECONFIG: string; readonly OS_CLIENT_CONFIG_FILE: string };
+}
+
+export async function accessThrough(proxies: Proxies, sandbox: Sandbox): Promise<ProxiedAccess> {
+  const [dir, endpoint] = [join(sandbox.dir, "kubernetes"), sandbox.cluster.endpointOf("operator")];
+  const { url, kubeconfig } = await proxyTo(proxies, { service: "kubernetes", dir, endpoint });
+  const clouds = await writeClouds(sandbox, proxies, dirname(kubeconfig));
+  return { apiUrl: url, env: { KUBECONFIG: kubeconfig, OS_CLIENT_CONFIG_FILE: clouds } };
 }

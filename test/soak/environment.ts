@@ -1,88 +1,69 @@
-import { rm } from "node:fs/promises";
-import { join } from "node:path";
-import type { Manifest } from "../sandbox/cluster/index.ts";
 import type { Sandbox } from "../sandbox/index.ts";
-import { QUICK_START } from "../sandbox/pulumi/environment.ts";
-import type { PulumiProcess, Stack } from "../sandbox/pulumi/stack.ts";
+import type { PulumiProcess } from "../sandbox/pulumi/stack.ts";
 import { isMaster } from "../sandbox/referee/index.ts";
 import type { Server } from "../sandbox/servers.ts";
-import { daemonSet, deployment, statefulSet } from "../sandbox/workloads.ts";
-import { accessThrough } from "./access.ts";
-import { Proxies } from "./proxy.ts";
+import { savedFilesIn } from "../sandbox/with-sandbox.ts";
+import type { FrontEnd } from "./front-ends.ts";
+import type { Proxies } from "./proxy.ts";
+import type { Setup, Site, SiteContext } from "./setups/setup.ts";
 
-export const SIZE = 3;
-export const ADOPTED = "default-worker";
 export const LEASE = { namespace: "kube-system", name: "node-rollout" };
 export const JOURNAL = { namespace: "kube-system", name: "node-rollout-workers" };
 
-/**
- * If the disruption controller never sees a pod stop, it counts the next pod of that name as disrupted for two minutes.
- */
-const SLOW_STOP = { "sandbox/stop-ms": "1000" };
-/** Each call makes new volumes, as Kubernetes may still count those of a failed round as attached. */
-const workloads = (): Manifest[][] => [
-  deployment("web", { replicas: 4, budget: { maxUnavailable: 1 } }),
-  deployment("cart", { replicas: 2 }),
-  statefulSet("db", { replicas: 2, volumes: true, budget: { maxUnavailable: 1 }, annotations: SLOW_STOP }),
-  daemonSet("network"),
-];
-export const WORKLOADS = workloads().flat();
-const TIMING = { bootMs: 200, removeMs: 100, podStartMs: 100, podStopMs: 50, detachMs: 50 };
-
-/** The one cluster and the one stack that all rounds share. */
+/** The cluster and the state that some rounds in a row share. */
 export class SoakEnvironment {
+  readonly setup: Setup;
   readonly sandbox: Sandbox;
-  readonly stack: Stack;
-  readonly proxies = new Proxies();
-  clusterId = "";
-  /** The image that the pool last settled on. */
-  image = "";
-  #access: Record<string, string> = {};
+  readonly proxies: Proxies;
+  readonly site: Site;
+  readonly frontEnd: FrontEnd;
+  /** The image that the pools last settled on. */
+  image: string;
+  readonly #proxiedEnv: NodeJS.ProcessEnv;
 
-  constructor(sandbox: Sandbox, stack: Stack) {
+  private constructor(setup: Setup, { sandbox, proxies, access }: SiteContext, site: Site, frontEnd: FrontEnd) {
+    this.setup = setup;
     this.sandbox = sandbox;
-    this.stack = stack;
+    this.proxies = proxies;
+    this.site = site;
+    this.frontEnd = frontEnd;
+    this.image = site.imageId;
+    this.#proxiedEnv = access.env;
   }
 
-  async open(): Promise<void> {
-    this.#access = await accessThrough(this.proxies, this.sandbox);
-    await this.#build();
+  /** Builds the cluster afresh, and adopts its pools. */
+  static async open(setup: Setup, context: SiteContext): Promise<SoakEnvironment> {
+    const { sandbox } = context;
+    const site = await setup.build(context);
+    const frontEnd = await setup.frontEnd(sandbox.dir, { ...sandbox.env, ...savedFilesIn(sandbox) });
+    const environment = new SoakEnvironment(setup, context, site, frontEnd);
+    await environment.configure(site.imageId);
+    const { code, output } = await environment.up().done;
+    if (code === 0) return environment;
+    await environment.close();
+    throw new Error(`The pools of ${setup.name} could not be adopted:\n${output}`);
   }
 
-  /** This runs after a failed round, so that the next round is not blamed for what that one left. */
-  async rebuild(): Promise<void> {
-    await this.loseState();
-    await this.#build();
+  get sizes(): number[] {
+    return Object.values(this.site.pools).map(({ size }) => size);
   }
 
-  configure(image: string, more: object = {}): Promise<void> {
-    const workers = { image, flavor: "m1.large", size: SIZE, adopt: ADOPTED, ...more };
-    return this.stack.setConfig({ cluster: "prod", pools: { workers } });
+  async configure(image: string, more: object = {}): Promise<void> {
+    const pools = Object.entries(this.site.pools).map(
+      ([name, own]) => [name, { image, flavor: "m1.large", ...own, ...more }] as const,
+    );
+    await this.frontEnd.configure(this.site.cluster, Object.fromEntries(pools));
   }
 
   up({ proxied = true } = {}): PulumiProcess {
-    return this.stack.start(["up", "--yes", "--skip-preview"], {
-      env: { ...QUICK_START, ...(proxied && this.#access) },
-    });
-  }
-
-  /** Deletes the backend, and starts an empty stack of the same name. */
-  async loseState(): Promise<void> {
-    await rm(join(this.stack.folder, ".pulumi"), { recursive: true });
-    const { code, output } = await this.stack.run(["stack", "init"]);
-    if (code !== 0) throw new Error(`No new stack could be made:\n${output}`);
+    return this.frontEnd.up({ ...(proxied && this.#proxiedEnv), ...this.site.env?.(proxied) });
   }
 
   workers(): Server[] {
     return this.sandbox.servers.list().filter((server) => !isMaster(server));
   }
 
-  async #build(): Promise<void> {
-    const groups = [{ name: ADOPTED, size: SIZE }];
-    const { clusterId, imageId } = await this.sandbox.scenario({ groups, workloads: workloads(), timing: TIMING });
-    [this.clusterId, this.image] = [clusterId, imageId];
-    await this.configure(imageId);
-    const { code, output } = await this.up().done;
-    if (code !== 0) throw new Error(`The pool could not be adopted:\n${output}`);
+  async close(): Promise<void> {
+    await Promise.all([this.frontEnd.close?.(), this.site.stop?.()]);
   }
 }

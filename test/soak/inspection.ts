@@ -1,45 +1,52 @@
 /** What must hold after each round, by the referee, the cloud and the cluster. It never asks the product. */
 import { nodeNameOf } from "../sandbox/cluster/index.ts";
-import { type RefereeRecord, violations } from "../sandbox/referee/index.ts";
+import { KUBEVIRT_NODE_LABEL } from "../sandbox/operators/index.ts";
+import { type Limits, type RefereeRecord, violations } from "../sandbox/referee/index.ts";
 import type { Dip } from "../sandbox/referee/record.ts";
+import { LEASE, type SoakEnvironment } from "./environment.ts";
 import type { Plan } from "./schedule.ts";
-import { ADOPTED, LEASE, type SoakEnvironment, SIZE } from "./environment.ts";
+import { CHANGING } from "./workloads.ts";
 
 const POOL_LABEL = "node-rollout/pool";
 
-export function harm(record: RefereeRecord, { fault, smallSurge }: Plan): string[] {
+const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+
+function limitsOf(sizes: readonly number[], { pace }: Plan, deadNodes: number): Limits {
+  const surgeOf = (size: number): number => ({ allAtOnce: size, oneByOne: 1, auto: 1, inPlace: 0 })[pace];
+  const spareOf = (size: number): number =>
+    ({ allAtOnce: 0, oneByOne: 0, auto: Math.floor(size / 2), inPlace: 1 })[pace];
+  return {
+    maxServers: sum(sizes) + sum(sizes.map(surgeOf)),
+    minReadyNodes: sum(sizes) - sum(sizes.map(spareOf)) - deadNodes,
+    proveFirst: pace !== "inPlace",
+    keptKeys: [POOL_LABEL, KUBEVIRT_NODE_LABEL, /^cluster\.x-k8s\.io\//],
+  };
+}
+
+export function harm({ sizes }: SoakEnvironment, record: RefereeRecord, plan: Plan): string[] {
+  const killsNode = plan.strikes.some(({ fault }) => fault.killsNode);
   const blamed = (dips: readonly Dip[]): Dip[] =>
-    dips.filter(({ cause }) => !(fault.killsNode && cause === "server stopped"));
-  const { budgetsBroken, wentDown, outpaced } = record;
+    dips.filter(({ cause }) => !(killsNode && cause === "server stopped"));
+  // A Deployment that is deployed or scaled deletes pods of its own at any moment, so it only has to stay up.
+  const isSteady = (id: string): boolean => !plan.hasChanges || id !== `${CHANGING.namespace}/${CHANGING.name}`;
   return violations(
-    { ...record, budgetsBroken: blamed(budgetsBroken), wentDown: blamed(wentDown), outpaced: blamed(outpaced) },
     {
-      maxServers: SIZE + (smallSurge ? 1 : SIZE),
-      minReadyNodes: SIZE - Number(fault.killsNode ?? false),
-      proveFirst: true,
-      keptKeys: [POOL_LABEL],
+      ...record,
+      budgetsBroken: blamed(record.budgetsBroken),
+      wentDown: blamed(record.wentDown),
+      outpaced: blamed(record.outpaced).filter(({ id }) => isSteady(id)),
+      deletedWithoutEviction: record.deletedWithoutEviction.filter(({ workload }) => isSteady(workload)),
     },
+    limitsOf(sizes, plan, Number(killsNode)),
   );
 }
 
 function serverFindings(environment: SoakEnvironment, image: string): string[] {
-  const servers = environment.workers();
+  const [servers, size] = [environment.workers(), sum(environment.sizes)];
   return [
-    ...(servers.length === SIZE ? [] : [`There are ${servers.length} servers, not ${SIZE}.`]),
+    ...(servers.length === size ? [] : [`There are ${servers.length} servers, not ${size}.`]),
     ...servers.filter(({ imageId }) => imageId !== image).map(({ name }) => `Server ${name} runs the wrong image.`),
     ...servers.filter(({ status }) => status !== "ACTIVE").map(({ name, status }) => `Server ${name} is ${status}.`),
-  ];
-}
-
-/** The adopted group cannot be deleted, and one emptied generation is kept by design, but never a broken one. */
-async function groupFindings({ sandbox, clusterId }: SoakEnvironment, broken: string | undefined): Promise<string[]> {
-  const groups = (await sandbox.cloud.groups(clusterId)).filter(({ role }) => role !== "master");
-  const filled = groups.filter(({ count }) => count > 0);
-  const spares = groups.filter(({ name, count }) => count === 0 && name !== ADOPTED);
-  const isTidy = filled.length === 1 && filled[0]?.count === SIZE && spares.length <= 1;
-  if (isTidy && !groups.some(({ imageId }) => imageId === broken)) return [];
-  return [
-    `Groups are left over: ${groups.map(({ name, count, status }) => `${name} (${count}, ${status})`).join(", ")}.`,
   ];
 }
 
@@ -63,12 +70,12 @@ async function clusterFindings(environment: SoakEnvironment): Promise<string[]> 
   ];
 }
 
-/** `tried` is the round's image. If that is broken, the pool has to be back on the one before. */
+/** `tried` is the round's image. If that is broken, the pools have to be back on the one before. */
 export async function leftovers(environment: SoakEnvironment, plan: Plan, tried: string): Promise<string[]> {
   const isGood = plan.image === "good";
   return [
     ...serverFindings(environment, isGood ? tried : environment.image),
-    ...(await groupFindings(environment, isGood ? undefined : tried)),
     ...(await clusterFindings(environment)),
+    ...((await environment.site.findings?.(isGood ? undefined : tried)) ?? []),
   ];
 }

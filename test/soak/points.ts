@@ -1,14 +1,15 @@
 import { podFacts } from "../sandbox/referee/facts.ts";
 import { JOURNAL, LEASE, type SoakEnvironment } from "./environment.ts";
-
-/** Where in a rollout a fault may strike. */
-export const POINTS = ["lease", "boot", "proof", "canary", "drain", "rollback", "removal"] as const;
-export type Point = (typeof POINTS)[number];
+import type { Point } from "./round-settings.ts";
 
 const EVICTIONS_AT = { canary: 1, drain: 4 };
 
 /** Calls back whenever the cluster or the hypervisors show the point. Returns the function that stops looking. */
-export async function onPoint({ sandbox }: SoakEnvironment, point: Point, reached: () => void): Promise<() => void> {
+export async function onPoint(
+  { sandbox, setup }: SoakEnvironment,
+  point: Point,
+  reached: () => void,
+): Promise<() => void> {
   const { servers, cluster } = sandbox;
   switch (point) {
     case "lease":
@@ -17,7 +18,8 @@ export async function onPoint({ sandbox }: SoakEnvironment, point: Point, reache
       });
     case "boot":
     case "removal": {
-      const event = point === "boot" ? "requested" : "removing";
+      const removal = setup.pace === "inPlace" ? "rebuilding" : "removing";
+      const event = point === "boot" ? "requested" : removal;
       servers.on(event, reached);
       return () => servers.off(event, reached);
     }

@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { buffer, text } from "node:stream/consumers";
 
 export interface Call {
-  /** "kubernetes", or a type in Keystone's catalog. */
+  /** "kubernetes", "management", or a type in Keystone's catalog. */
   readonly service: string;
   readonly method: string;
   /** With its query. */
@@ -40,13 +40,12 @@ export interface Upstream {
   readonly tls?: { readonly ca: string; readonly cert: string; readonly key: string };
 }
 
-export const PASS: Rule = () => ({});
 export const isWatch = ({ path }: Call): boolean => path.includes("watch=true");
 export const isWrite = ({ method }: Call): boolean => method !== "GET";
 
 /** Stands between the product and each service, on loopback. The sandbox and the referee go around it. */
 export class Proxies {
-  rule = PASS;
+  readonly #rules = new Set<Rule>();
   /** The proxy calls this for each call that its service did not answer, or broke off. */
   onUnanswered: (() => void) | undefined;
   readonly watches = new Set<Watch>();
@@ -68,6 +67,16 @@ export class Proxies {
     return url.href.replace(/\/$/, "");
   }
 
+  /** Returns the function that takes the rule away again. */
+  apply(rule: Rule): () => void {
+    this.#rules.add(rule);
+    return () => void this.#rules.delete(rule);
+  }
+
+  passAll(): void {
+    this.#rules.clear();
+  }
+
   stop(): void {
     for (const server of this.#servers) server.close().closeAllConnections();
   }
@@ -75,7 +84,8 @@ export class Proxies {
   async #relay(upstream: Upstream, request: IncomingMessage, response: ServerResponse): Promise<void> {
     const call = { service: upstream.service, method: request.method ?? "GET", path: request.url ?? "/" };
     const body = await buffer(request);
-    const treatment = await this.rule(call);
+    const treatment: Treatment = {};
+    for (const rule of [...this.#rules]) Object.assign(treatment, await rule(call));
     if (response.destroyed) return;
     if (treatment.refuse !== undefined) {
       const headers = { "Content-Type": "text/plain", ...(treatment.refuse === 429 && { "Retry-After": "1" }) };

@@ -1,14 +1,22 @@
 /** Turns a seed into rounds. With the same seed, a shorter run has the first rounds of a longer one. */
-import { createHash } from "node:crypto";
+import { draw, shuffled } from "./draw.ts";
 import type { Fault } from "./faults/fault.ts";
-import { type Point, POINTS } from "./points.ts";
-import type { Image, RoundSettings } from "./round-settings.ts";
+import { type Image, type RoundSettings, type Point, POINTS } from "./round-settings.ts";
+import type { Setup } from "./setups/setup.ts";
 
-export interface Plan extends RoundSettings {
+export interface Strike {
   readonly fault: Fault;
+  readonly point: Point;
 }
 
-const BROKEN_ONE_IN = 5;
+export interface Plan extends RoundSettings {
+  readonly setup: Setup;
+  /** One or two, in the order of their points. */
+  readonly strikes: readonly Strike[];
+}
+
+/** This many rounds in a row share a cluster, and one of them has a broken image. */
+const ROUNDS_IN_BLOCK = 5;
 
 const NEVER_REACHED: Record<Image, readonly Point[]> = {
   good: ["rollback"],
@@ -16,51 +24,74 @@ const NEVER_REACHED: Record<Image, readonly Point[]> = {
   "never-ready": ["canary", "drain"],
 };
 
-/** A number from 0 up to 1 that depends on the labels alone. */
-export const draw = (...labels: (string | number)[]): number =>
-  createHash("sha256").update(labels.join("/")).digest().readUInt32BE() / 2 ** 32;
+/** Picks what has come up least, so that all faults, set-ups and points meet each other before any pair repeats. */
+class Tally {
+  readonly #uses = new Map<string, number>();
 
-const shuffled = <T>(items: readonly T[], ...labels: (string | number)[]): T[] =>
-  items
-    .map((item, index) => ({ item, rank: draw(...labels, index) }))
-    .sort((a, b) => a.rank - b.rank)
-    .map(({ item }) => item);
-
-/** Each cycle is a shuffle of all faults, so each comes once before any repeats. Slow ones are in every other cycle. */
-function* deal(faults: readonly Fault[], seed: number): Generator<Fault> {
-  for (let deck = 0; ; deck++) {
-    yield* shuffled(faults, seed, "deck", deck).filter(({ slow }) => !slow || deck % 2 === 0);
+  pick<T>(items: readonly T[], keysOf: (item: T) => string[], weightOf: (item: T) => number = () => 1): T | undefined {
+    const usesOf = (item: T): number[] => keysOf(item).map((key) => this.#uses.get(key) ?? 0);
+    const scoreOf = (item: T): number => usesOf(item).reduce((score, uses) => 1000 * score + uses, 0);
+    const [pick] = items.toSorted((a, b) => scoreOf(a) - scoreOf(b));
+    if (pick !== undefined)
+      for (const key of keysOf(pick)) this.#uses.set(key, (this.#uses.get(key) ?? 0) + weightOf(pick));
+    return pick;
   }
 }
 
-/** The first of the items that has been picked least often under this topic, which is then counted. */
-function leastUsed<T>(uses: Map<string, number>, items: readonly T[], keyOf: (item: T) => string): T {
-  const usesOf = (item: T): number => uses.get(keyOf(item)) ?? 0;
-  const pick = items.reduce((best, item) => (usesOf(item) < usesOf(best) ? item : best));
-  uses.set(keyOf(pick), usesOf(pick) + 1);
-  return pick;
+function pointsOf(fault: Fault, { setup, image }: Omit<Plan, "strikes">): Point[] {
+  if (setup.spared?.includes(fault.name) || (fault.needsDrain && image === "never-ready")) return [];
+  const unreached = [...NEVER_REACHED[image], ...(setup.neverReached ?? [])];
+  return (fault.points ?? POINTS).filter((point) => !unreached.includes(point));
 }
 
-export function schedule(faults: readonly Fault[], rounds: number, seed: number): Plan[] {
-  const dealt = deal(faults, seed);
-  const uses = new Map<string, number>();
-  const plans: Plan[] = [];
-
-  function planOf(fault: Fault, isBroken: boolean): Plan {
-    const round = plans.length + 1;
-    const pointsOn = (image: Image): Point[] =>
-      (fault.points ?? POINTS).filter((point) => !NEVER_REACHED[image].includes(point));
-    const neverReady = draw(seed, "image", round) < 1 / 3 && !fault.needsDrain;
-    const image = isBroken ? (neverReady ? "never-ready" : "crashing") : "good";
-    const point = leastUsed(uses, shuffled(pointsOn(image), seed, "point", round), (at) => `${fault.name} at ${at}`);
-    const smallSurge = !isBroken && draw(seed, "surge", round) < 1 / 8;
-    return { round, fault, point, image, smallSurge, seed: `${seed}/${round}` };
+function strikesOf(faults: readonly Fault[], plan: Omit<Plan, "strikes">, tally: Tally): Strike[] {
+  const strikes: Strike[] = [];
+  for (let count = draw(plan.seed, "faults") < 0.5 ? 1 : 2; count > 0; count--) {
+    const [other] = strikes;
+    const freePoints = (fault: Fault): Point[] => pointsOf(fault, plan).filter((point) => point !== other?.point);
+    const possible = faults.filter((each) => each !== other?.fault && freePoints(each).length > 0);
+    const keysOf = ({ name }: Fault): string[] => [`${name} on ${plan.setup.name}`, name];
+    const fault = tally.pick(shuffled(possible, plan.seed, "fault", count), keysOf, ({ slow }) => (slow ? 2 : 1));
+    if (!fault) break;
+    const point = tally.pick(shuffled(freePoints(fault), plan.seed, "point", count), (at) => [
+      `${fault.name} at ${at}`,
+    ]);
+    if (point) strikes.push({ fault, point });
   }
+  return strikes.sort((a, b) => POINTS.indexOf(a.point) - POINTS.indexOf(b.point));
+}
 
-  while (plans.length < rounds) {
-    const block = [...Array(BROKEN_ONE_IN).keys()].map(() => ({ fault: dealt.next().value as Fault }));
-    const broken = leastUsed(uses, shuffled(block, seed, "broken", plans.length), ({ fault }) => fault.name);
-    for (const entry of block) plans.push(planOf(entry.fault, entry === broken));
-  }
-  return plans.slice(0, rounds);
+function settingsOf(setup: Setup, round: number, seed: number): Omit<Plan, "strikes"> {
+  const block = Math.floor((round - 1) / ROUNDS_IN_BLOCK);
+  const isBroken = (round - 1) % ROUNDS_IN_BLOCK === Math.floor(ROUNDS_IN_BLOCK * draw(seed, "broken", block));
+  const brokenImage = draw(seed, "image", round) < 1 / 3 ? "never-ready" : "crashing";
+  const [pace = "allAtOnce"] = shuffled(["allAtOnce", "allAtOnce", "oneByOne", "auto"] as const, seed, "pace", round);
+  const hasChanges = draw(seed, "changes", round) < 0.5;
+  return {
+    setup,
+    round,
+    image: isBroken ? brokenImage : "good",
+    pace: setup.pace ?? pace,
+    hasChanges,
+    seed: `${seed}/${round}`,
+  };
+}
+
+export interface ScheduleOptions {
+  readonly faults: readonly Fault[];
+  readonly setups: readonly Setup[];
+  readonly rounds: number;
+  readonly seed: number;
+}
+
+/** A round is left out if none of the faults can strike in it. */
+export function schedule({ faults, setups, rounds, seed }: ScheduleOptions): Plan[] {
+  const tally = new Tally();
+  return Array.from({ length: rounds }, (_, at) => at).flatMap((at) => {
+    const setup = setups[Math.floor(at / ROUNDS_IN_BLOCK) % setups.length];
+    if (!setup) return [];
+    const settings = settingsOf(setup, at + 1, seed);
+    const strikes = strikesOf(faults, settings, tally);
+    return strikes.length > 0 ? { ...settings, strikes } : [];
+  });
 }

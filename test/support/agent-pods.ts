@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { ignoring } from "../sandbox/cluster/api.ts";
+import type { Manifest, Pod } from "../sandbox/cluster/kinds.ts";
 import type { Sandbox } from "../sandbox/index.ts";
 import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
 import { until } from "../sandbox/until.ts";
@@ -11,6 +12,26 @@ import { until } from "../sandbox/until.ts";
 const PATIENCE_MS = 240_000;
 /** The pod is Ready only once the probe passes, and goes only once the process has. */
 const TIES = { "sandbox/never-ready": "true", "sandbox/stop-ms": "600000" };
+
+/** The fields that the agent's manifests always set. */
+type AgentPod = Pod & {
+  metadata: { annotations: object; namespace: string };
+  spec: {
+    nodeName: string;
+    containers: [
+      {
+        args: string[];
+        env: { name: string; value: string }[];
+        workingDir: string;
+        readinessProbe: { httpGet: { path: string } };
+      },
+    ];
+  };
+};
+
+interface Secret {
+  data: Record<string, string>;
+}
 
 export interface Container {
   readonly pod: string;
@@ -25,18 +46,23 @@ export interface Container {
 
 export class AgentPods {
   readonly containers: Container[] = [];
+  /** Otherwise a container that has ended stays so, for a test to look at. */
+  restartsContainers = false;
   readonly #sandbox: Sandbox;
-  #unsubscribe = () => undefined;
+  readonly #apiUrl: string;
+  #unsubscribe = (): void => undefined;
 
-  constructor(sandbox: Sandbox) {
+  constructor(sandbox: Sandbox, apiUrl = sandbox.cluster.endpointOf("guest-1").url) {
     this.#sandbox = sandbox;
+    this.#apiUrl = apiUrl;
   }
 
-  async install(manifests): Promise<void> {
+  async install(manifests: Manifest[]): Promise<void> {
     const { api, pods } = this.#sandbox.cluster;
-    this.#unsubscribe = pods.subscribe((pod, gone) => this.#follow(pod, gone));
+    this.#unsubscribe = pods.subscribe((pod, gone) => this.#follow(pod as AgentPod, gone));
     for (const manifest of structuredClone(manifests)) {
-      if (manifest.kind === "Deployment") Object.assign(manifest.spec.template.metadata.annotations, TIES);
+      if (manifest.kind === "Deployment")
+        Object.assign((manifest.spec as { template: AgentPod }).template.metadata.annotations, TIES);
       await api.apply(manifest);
     }
     await this.untilWhole();
@@ -54,8 +80,8 @@ export class AgentPods {
 
   async untilWhole(): Promise<void> {
     const { pods } = this.#sandbox.cluster;
-    const isServing = ({ pod }) =>
-      pods.list().some(({ metadata, status }) => metadata.name === pod && status.containerStatuses?.[0]?.ready);
+    const isServing = ({ pod }: Container) =>
+      pods.list().some(({ metadata, status }) => metadata.name === pod && status?.containerStatuses?.[0]?.ready);
     await until("two agents to be ready", () => this.running.filter(isServing).length === 2, PATIENCE_MS);
   }
 
@@ -66,10 +92,11 @@ export class AgentPods {
 
   stop(): void {
     this.#unsubscribe();
+    this.restartsContainers = false;
     for (const container of this.containers) container.child?.kill("SIGKILL");
   }
 
-  #follow(pod, gone: boolean): void {
+  #follow(pod: AgentPod, gone: boolean): void {
     if (pod.spec.serviceAccountName !== "node-rollout-agent") return;
     const known = this.containers.find((container) => container.pod === pod.metadata.name);
     if (known && (gone || pod.metadata.deletionTimestamp) && !known.isStopping) {
@@ -82,31 +109,33 @@ export class AgentPods {
     this.#run(pod, container).catch((error) => (container.log += `The stand-in kubelet failed: ${error}\n`));
   }
 
-  async #mount({ metadata: { name, namespace, uid }, spec }): Promise<string> {
+  async #mount({ metadata: { name, namespace, uid }, spec }: AgentPod): Promise<string> {
     const { cluster, dir } = this.#sandbox;
     const root = join(dir, "pods", name);
     for (const folder of ["etc/node-rollout", "tmp", "account"]) mkdirSync(join(root, folder), { recursive: true });
-    const { sources, defaultMode: mode } = spec.volumes.find(({ projected }) => projected).projected;
+    const { sources = [], defaultMode: mode } = spec.volumes?.find(({ projected }) => projected)?.projected ?? {};
     for (const { secret } of sources) {
-      const { data } = await cluster.api.get("Secret", { namespace, name: secret.name });
+      const { data } = (await cluster.api.get("Secret", { namespace, name: secret?.name ?? "" })) as unknown as Secret;
       for (const [file, text] of Object.entries(data)) {
         writeFileSync(join(root, "etc/node-rollout", file), Buffer.from(text, "base64"), { mode });
       }
     }
     const path = `/api/v1/namespaces/${namespace}/serviceaccounts/${spec.serviceAccountName}/token`;
     const boundObjectRef = { apiVersion: "v1", kind: "Pod", name, uid };
-    const { status } = await cluster.api.request("POST", path, { spec: { boundObjectRef } });
+    const { status } = await cluster.api.request<{ status: { token: string } }>("POST", path, {
+      spec: { boundObjectRef },
+    });
     writeFileSync(join(root, "account/token"), status.token);
     writeFileSync(join(root, "account/ca.crt"), cluster.endpointOf("guest-1").ca);
     return root;
   }
 
-  async #run(pod, container: Container): Promise<void> {
+  async #run(pod: AgentPod, container: Container): Promise<void> {
     const { cluster } = this.#sandbox;
     const root = await this.#mount(pod);
     const [{ args, env, workingDir, readinessProbe }] = pod.spec.containers;
-    const inRoot = (text) => (text.startsWith("/") ? join(root, text) : text);
-    const { hostname, port } = new URL(cluster.endpointOf("guest-1").url);
+    const inRoot = (text: string) => (text.startsWith("/") ? join(root, text) : text);
+    const { hostname, port } = new URL(this.#apiUrl);
     const variables = {
       ...inheritedVariables(),
       ...Object.fromEntries(env.map(({ name, value }) => [name, inRoot(value)])),
@@ -125,13 +154,14 @@ export class AgentPods {
       await exit;
     }
     if (container.isStopping) await cluster.api.delete("Pod", pod.metadata, { gracePeriodSeconds: 0 });
+    else if (this.restartsContainers) await this.#run(pod, Object.assign(container, { exitCode: undefined }));
   }
 
   async #probe(container: Container, path: string): Promise<void> {
     const passes = async () => {
-      container.url = /metrics at (\S+)\.$/m.exec(container.log)?.[1];
-      container.isReady = container.url && (await fetch(container.url + path).catch(() => undefined))?.ok;
-      return container.isReady || container.exitCode !== undefined;
+      container.url = [...container.log.matchAll(/metrics at (\S+)\.$/gm)].at(-1)?.[1];
+      container.isReady = !!container.url && (await fetch(container.url + path).catch(() => undefined))?.ok;
+      return container.isReady === true || container.exitCode !== undefined;
     };
     await until(`pod ${container.pod} to pass its probe`, passes, PATIENCE_MS);
   }

@@ -19,17 +19,25 @@ export function fromCheckout(folder: string, sources = [SOURCE]) {
   return env;
 }
 
-/** The output has its white space collapsed, because `tofu` wraps its messages. */
-export function startTofu(cwd: string, [command, ...args]: string[], variables: NodeJS.ProcessEnv) {
+export function tofuVariables(variables: NodeJS.ProcessEnv): NodeJS.ProcessEnv {
   const inherited = Object.entries(inheritedVariables()).filter(([name]) => !/^(TF_|NODE_ROLLOUT_)/.test(name));
   const own = { TF_INPUT: "0", TF_CLI_CONFIG_FILE: "/dev/null", NODE_COMPILE_CACHE: join(BIN, "../compile-cache") };
-  const env = { ...Object.fromEntries(inherited), ...own, ...variables };
+  return { ...Object.fromEntries(inherited), ...own, ...variables };
+}
+
+/** The output has its white space collapsed, because `tofu` wraps its messages. */
+export function startTofu(cwd: string, [command = "", ...args]: string[], variables: NodeJS.ProcessEnv) {
+  const env = tofuVariables(variables);
   const child = spawn(join(BIN, "tofu"), [command, "-no-color", ...args], { cwd, env, detached: true });
   let output = "";
-  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (output += text));
+  for (const stream of [child.stdout, child.stderr]) stream.on("data", (text: Buffer) => (output += text.toString()));
   const done = once(child, "close").then(([code]) => {
     if (process.env.E2E_VERBOSE) console.log(output);
     return { code: code ?? 137, output: output.replace(/\s+/g, " ") };
   });
-  return { done, kill: (signal) => child.kill(signal), pressCtrlC: () => process.kill(-child.pid, "SIGINT") };
+  return {
+    done,
+    kill: (signal: NodeJS.Signals) => child.kill(signal),
+    pressCtrlC: () => process.kill(-Number(child.pid), "SIGINT"),
+  };
 }

@@ -86,6 +86,10 @@ export class ManagementCluster {
     return writeKubeconfig(this.dir, user, this.#plane.endpointOf(user));
   }
 
+  endpointOf(user: User): ReturnType<ControlPlane["endpointOf"]> {
+    return this.#plane.endpointOf(user);
+  }
+
   /** Resets the sandbox, and makes it a cluster named "prod" in a new namespace. */
   async scenario(
     sandbox: Sandbox,

@@ -18,6 +18,8 @@ interface IdOrName {
 export interface Resource extends Stored {
   readonly kind: string;
   readonly spec?: {
+    readonly replicas?: number;
+    readonly template?: Pick<Resource, "spec">;
     readonly providerID?: string;
     readonly failureDomain?: string;
     readonly bootstrap?: { readonly dataSecretName?: string; readonly configRef?: { readonly name: string } };

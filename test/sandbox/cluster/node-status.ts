@@ -31,6 +31,11 @@ export function nodeStatus(server: Server, version: string, withExtendedResource
       behaviour.node === "not-ready"
         ? readyCondition("False", "KubeletNotReady", "container runtime network not ready: cni plugin not initialized")
         : readyCondition("True", "KubeletReady", "kubelet is posting ready status"),
+      // Cluster API counts a Machine as available only once its Node has reported these.
+      ...["MemoryPressure", "DiskPressure", "PIDPressure"].map((type) => ({
+        ...readyCondition("False", `KubeletHasNo${type}`, ""),
+        type,
+      })),
     ],
     nodeInfo: {
       systemUUID: server.id,

@@ -26,8 +26,12 @@ export interface RunOptions {
   readonly onOutput?: (text: string) => void;
 }
 
-export function startPulumi(args: readonly string[], cwd: string, options: RunOptions): PulumiProcess {
-  const child = spawn("pulumi", args, { cwd, env: options.env, stdio: ["ignore", "pipe", "pipe"] });
+export function startProcess(
+  [program, ...args]: readonly [string, ...string[]],
+  cwd: string,
+  options: RunOptions,
+): PulumiProcess {
+  const child = spawn(program, args, { cwd, env: options.env, stdio: ["ignore", "pipe", "pipe"] });
   let output = "";
   let stdout = "";
   let ended = false;
@@ -39,7 +43,7 @@ export function startPulumi(args: readonly string[], cwd: string, options: RunOp
     });
   }
   const done = new Promise<PulumiResult>((resolve, reject) => {
-    child.once("error", (cause) => reject(new Error('Could not start pulumi. Run "npm run setup".', { cause })));
+    child.once("error", (cause) => reject(new Error(`Could not start ${program}. Run "npm run setup".`, { cause })));
     child.once("close", (code, signal) => {
       ended = true;
       resolve({ code: code ?? 128 + (signal ? constants.signals[signal] : 0), output, stdout });
@@ -55,7 +59,9 @@ export function startPulumi(args: readonly string[], cwd: string, options: RunOp
       await until(String(pattern), settled, timeoutMs).catch(() => undefined);
       const match = output.match(pattern);
       if (match) return match;
-      throw new Error(`pulumi ${ended ? "ended" : "is still running"} without printing ${String(pattern)}:\n${output}`);
+      throw new Error(
+        `${program} ${ended ? "ended" : "is still running"} without printing ${String(pattern)}:\n${output}`,
+      );
     },
     kill: (signal) => void child.kill(signal),
   };

@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { parse, stringify } from "yaml";
 import { CHECKOUT, inheritedVariables, pulumiVariables } from "./environment.ts";
-import { type PulumiProcess, type PulumiResult, type RunOptions, startPulumi } from "./process.ts";
+import { type PulumiProcess, type PulumiResult, type RunOptions, startProcess } from "./process.ts";
 
 export type { PulumiProcess, PulumiResult, RunOptions };
 
@@ -80,7 +80,10 @@ export class Stack {
     const inProgram = PROGRAM_COMMANDS.has(args[0] ?? "");
     const flags = ["--stack", this.name, "--non-interactive", ...(inProgram ? ["--config-file", this.configFile] : [])];
     const env = { ...this.#env, ...options.env };
-    const pulumi = startPulumi([...args, ...flags], inProgram ? this.#programDir : this.folder, { ...options, env });
+    const pulumi = startProcess(["pulumi", ...args, ...flags], inProgram ? this.#programDir : this.folder, {
+      ...options,
+      env,
+    });
     const forget = (): boolean => this.#running.delete(pulumi);
     this.#running.add(pulumi);
     pulumi.done.then(forget, forget);

@@ -2,7 +2,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { until } from "../../sandbox/until.ts";
 import { type Call, isWatch, isWrite } from "../proxy.ts";
-import { draw } from "../schedule.ts";
+import { draw } from "../draw.ts";
 import { demand, type Fault, withoutEvictions } from "./fault.ts";
 
 /** The watches open after the Lease is taken, so there are none to break at that point. */
@@ -32,20 +32,21 @@ const apiRestart: Fault = {
 
 const expiredWatches: Fault = {
   name: "expired-watches",
+  lasts: true,
   points: WHILE_WATCHING,
-  async strike({ environment: { proxies }, up }) {
+  async strike({ environment: { proxies }, over }) {
     const rewound = new Set<string>();
     let expired = 0;
-    proxies.rule = (call) => {
+    proxies.apply((call) => {
       const [resource = ""] = call.path.split("?");
       if (!isWatch(call) || rewound.has(resource)) return {};
       rewound.add(resource);
       // The real API server answers a watch from such an old revision with "expired".
       const path = call.path.replace(/resourceVersion=\d+/, "resourceVersion=1");
       return { path, onData: (chunk) => (expired += Number(chunk.includes('"code":410'))) };
-    };
+    });
     for (const watch of proxies.watches) watch.end();
-    await up.done;
+    await over;
     demand(expired > 0, "No watch expired.");
     return `${expired} watches got 410`;
   },
@@ -53,13 +54,14 @@ const expiredWatches: Fault = {
 
 const stalledWatches: Fault = {
   name: "stalled-watches",
+  lasts: true,
   points: WHILE_WATCHING,
   slow: true,
-  async strike({ environment: { proxies }, up }) {
+  async strike({ environment: { proxies }, over }) {
     const stalled = proxies.watches.size;
     let withheld = 0;
     for (const watch of proxies.watches) watch.stall(() => withheld++);
-    await up.done;
+    await over;
     demand(withheld > 0, "No event was withheld.");
     return `${stalled} watches went silent for good, with ${withheld} chunks of events withheld`;
   },
@@ -68,16 +70,17 @@ const stalledWatches: Fault = {
 /** Each side refuses several requests in a row, and then one in three for a while. */
 const refusing = (name: string, statuses: readonly number[]): Fault => ({
   name,
-  async strike({ environment, plan, up }) {
+  lasts: true,
+  async strike({ environment, plan, over }) {
     const seen = { kubernetes: 0, cloud: 0 };
     const refused = { kubernetes: 0, cloud: 0 };
-    environment.proxies.rule = (call) => {
+    environment.proxies.apply((call) => {
       const side = sideOf(call);
       const late = seen[side]++ - REFUSED_IN_A_ROW;
       if (late >= REFUSED_BY_CHANCE || (late >= 0 && draw(plan.seed, side, late) > 1 / 3)) return {};
       return { refuse: statuses[refused[side]++ % statuses.length] };
-    };
-    await up.done;
+    });
+    await over;
     demand(refused.kubernetes > 0 && refused.cloud > 0, "One side refused nothing.");
     return `Kubernetes refused ${refused.kubernetes} requests, and the cloud ${refused.cloud}`;
   },
@@ -85,16 +88,17 @@ const refusing = (name: string, statuses: readonly number[]): Fault => ({
 
 const lostReplies: Fault = {
   name: "lost-replies",
-  async strike({ environment, up }) {
+  lasts: true,
+  async strike({ environment, over }) {
     const written = new Set<string>();
     const lost = { kubernetes: 0, cloud: 0 };
-    environment.proxies.rule = (call) => {
+    environment.proxies.apply((call) => {
       const target = `${call.method} ${call.path}`;
       if (!isWrite(call) || written.has(target)) return {};
       written.add(target);
       return { loseReply: true, onReply: (status) => (lost[sideOf(call)] += Number(status < 300)) };
-    };
-    await up.done;
+    });
+    await over;
     demand(lost.kubernetes + lost.cloud > 0, "No reply was lost.");
     return `${lost.kubernetes} writes to Kubernetes and ${lost.cloud} to the cloud took effect with no reply`;
   },
@@ -105,23 +109,23 @@ const hideExpiry = (body: string): string => body.replace(/"expires_at": ?"\d{4}
 
 const expiredTokens: Fault = {
   name: "expired-tokens",
-  async prepare({ sandbox, proxies }) {
+  lasts: true,
+  async prepare({ environment: { sandbox, proxies } }) {
     await sandbox.cloud.setTokenLifetime(TOKEN_SECONDS);
-    proxies.rule = ({ service }) => (service === "identity" ? { editReply: hideExpiry } : {});
+    proxies.apply(({ service }) => (service === "identity" ? { editReply: hideExpiry } : {}));
     return {};
   },
-  async strike({ environment: { sandbox, proxies }, up }) {
+  async strike({ environment: { sandbox, proxies }, over }) {
     let refused = 0;
     let expired: Promise<unknown> | undefined;
     const restore = (): Promise<void> => sandbox.cloud.setTokenLifetime(3600);
-    proxies.rule = async (call) => {
-      if (call.service === "identity") return { editReply: hideExpiry };
-      if (sideOf(call) === "kubernetes") return {};
+    proxies.apply(async (call) => {
+      if (call.service === "identity" || sideOf(call) === "kubernetes") return {};
       // The first such call carries a short-lived token, and is held until that token has expired.
       await (expired ??= Promise.all([restore(), delay((TOKEN_SECONDS + 1) * 1000)]));
       return { onReply: (status) => (refused += Number(status === 401)) };
-    };
-    await up.done.finally(restore);
+    });
+    await over.finally(restore);
     demand(refused > 0, "No token was refused.");
     return `${refused} requests got 401 for an expired token`;
   },

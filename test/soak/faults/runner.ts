@@ -1,10 +1,10 @@
 /** Faults of the runner: its process, its Lease, its hooks and what it has stored. */
+import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { until } from "../../sandbox/until.ts";
-import type { Point } from "../points.ts";
-import type { RoundSettings } from "../round-settings.ts";
+import type { Point, RoundSettings } from "../round-settings.ts";
 import { JOURNAL, LEASE, type SoakEnvironment } from "../environment.ts";
 import { demand, type Fault, isRunning, type FaultContext, whileHeld } from "./fault.ts";
 
@@ -12,22 +12,24 @@ const KILLED = 137;
 const SECOND_PRESS_MS = 500;
 const RIVAL_TIMEOUT_MS = 120_000;
 
-const untilStopped = (pid: number): Promise<boolean> => until("the provider to stop", () => !isRunning(pid), 20_000);
+/** An agent goes on by itself. */
+const untilStopped = ({ setup }: SoakEnvironment, pid: number): Promise<boolean> =>
+  until("the provider to stop", () => setup.hasAgent ?? !isRunning(pid), 20_000);
 
-async function killPulumi({ up, provider }: FaultContext): Promise<void> {
+async function killFrontEnd({ environment, up, runner }: FaultContext): Promise<void> {
   up.kill("SIGKILL");
   const { code } = await up.done;
-  demand(code === KILLED, `pulumi exited with ${code} before it was killed.`);
-  await untilStopped(provider);
+  demand(code === KILLED, `The front end exited with ${code} before it was killed.`);
+  await untilStopped(environment, runner);
 }
 
 const kill: Fault = {
   name: "kill",
   endsRun: true,
   async strike(context) {
-    await killPulumi(context);
+    await killFrontEnd(context);
     await context.cancel();
-    return "pulumi died of SIGKILL, and its provider stopped";
+    return "the front end died of SIGKILL";
   },
 };
 
@@ -37,39 +39,39 @@ const powerCut: Fault = {
   async strike(context) {
     // The CLI is frozen first, so that neither process sees the other die.
     context.up.kill("SIGSTOP");
-    process.kill(context.provider, "SIGKILL");
-    await killPulumi(context);
-    demand((await context.environment.sandbox.cluster.api.get("Lease", LEASE)) !== undefined, "The runner had let go.");
+    process.kill(context.runner, "SIGKILL");
+    await killFrontEnd(context);
     await context.cancel();
-    return "pulumi and its provider died of SIGKILL, and left the Lease";
+    demand((await context.environment.sandbox.cluster.api.get("Lease", LEASE)) !== undefined, "The runner had let go.");
+    return "the front end and the runner died of SIGKILL";
   },
 };
 
 const ctrlC: Fault = {
   name: "ctrl-c",
   endsRun: true,
-  async strike({ plan, up, provider }) {
+  async strike({ plan, up, runner }) {
     up.kill("SIGINT");
-    demand(isRunning(provider), "The run had ended.");
+    demand(isRunning(runner), "The run had ended.");
     const { code, output } = await up.done;
     // If the update then fails, Pulumi reports only the failure.
-    if (plan.image !== "good") return `pulumi got SIGINT while its provider ran, and exited with ${code}`;
-    demand(output.includes("update canceled"), "pulumi did not cancel the update.");
-    return `pulumi canceled the update, and exited with ${code}`;
+    if (plan.image !== "good") return `the front end got SIGINT in mid-run, and exited with ${code}`;
+    demand(/update canceled|Interrupt received/.test(output), "The run was not canceled.");
+    return `the front end canceled the run, and exited with ${code}`;
   },
 };
 
 const ctrlCTwice: Fault = {
   name: "ctrl-c-twice",
   endsRun: true,
-  strike: ({ environment, up, provider }) =>
+  strike: ({ environment, up, runner }) =>
     whileHeld(environment, async () => {
       up.kill("SIGINT");
       // Without a terminal Pulumi does not acknowledge the first signal, and two at once would count as one.
       await delay(SECOND_PRESS_MS);
       up.kill("SIGINT");
-      await untilStopped(provider);
-      return `the provider stopped in mid-run, and pulumi exited with ${(await up.done).code}`;
+      await untilStopped(environment, runner);
+      return `the front end was interrupted twice, and exited with ${(await up.done).code}`;
     }),
 };
 
@@ -80,7 +82,7 @@ const twoRunners: Fault = {
       // Pulumi's own lock would refuse the second run before the product saw it.
       await cancel();
       const { code, output } = await startRival().done;
-      demand(code !== 0 && output.includes("Another rollout is running"), "The second runner was not turned away.");
+      assert(code !== 0 && /Another\s+rollout\s+is\s+running/.test(output), "The second runner was not turned away.");
       return "the second runner was turned away";
     }),
 };
@@ -88,18 +90,18 @@ const twoRunners: Fault = {
 const lostLease: Fault = {
   name: "lost-lease",
   endsRun: true,
-  async strike({ environment, up, provider, cancel, startRival }) {
-    process.kill(provider, "SIGSTOP");
+  async strike({ environment, up, runner, cancel, startRival }) {
+    process.kill(runner, "SIGSTOP");
     try {
       const leases = await environment.sandbox.cluster.api.watch("Lease");
       await cancel();
       startRival();
-      const isTaken = (): boolean => leases.get(LEASE)?.spec?.holderIdentity?.includes(`(pid ${provider})`) === false;
+      const isTaken = (): boolean => leases.get(LEASE)?.spec?.holderIdentity?.includes(`(pid ${runner})`) === false;
       await until("a second runner to take the Lease", isTaken, RIVAL_TIMEOUT_MS);
     } finally {
-      process.kill(provider, "SIGCONT");
+      process.kill(runner, "SIGCONT");
     }
-    demand((await up.done).code !== 0, "The runner that lost its Lease reported success.");
+    assert((await up.done).code !== 0, "The runner that lost its Lease reported success.");
     return "a second runner took the frozen one's Lease, which woke and failed";
   },
 };
@@ -114,17 +116,18 @@ const hungHook: Fault = {
   points: ["lease", "boot", "proof", "canary"],
   endsRun: true,
   needsDrain: true,
-  prepare(environment, plan) {
+  prepare({ environment, plan, point }) {
     // With a broken image the hook gets a second try, so that it is the image that causes the rollback.
     const retries = plan.image === "good" ? 0 : 1;
     const hook = { run: ["sh", "-c", HANG_ONCE, pidFileOf(environment, plan)], timeout: "2s", retries };
-    return { hooks: { [HOOK_AFTER[plan.point] ?? "postDrain"]: [hook] } };
+    return { hooks: { [HOOK_AFTER[point] ?? "postDrain"]: [hook] } };
   },
-  async strike({ environment, plan, up }) {
-    await up.done;
+  lasts: true,
+  async strike({ environment, plan, point, over }) {
+    await over;
     const pid = Number(await readFile(pidFileOf(environment, plan), "utf8"));
     await until("the hung hook to be killed", () => !isRunning(pid), 10_000);
-    return `a ${HOOK_AFTER[plan.point] ?? "postDrain"} hook hung, and was killed`;
+    return `a ${HOOK_AFTER[point] ?? "postDrain"} hook hung, and was killed`;
   },
 };
 
@@ -144,11 +147,9 @@ const lostState: Fault = {
   name: "lost-state",
   endsRun: true,
   async strike(context) {
-    await killPulumi(context);
-    await context.environment.loseState();
-    const state = JSON.stringify(await context.environment.stack.exportState());
-    demand(!state.includes("urn:pulumi:"), "The state survived.");
-    return "pulumi was killed, and its state was empty afterwards";
+    await killFrontEnd(context);
+    await context.environment.frontEnd.loseState();
+    return "the front end was killed, and its state deleted";
   },
 };
 

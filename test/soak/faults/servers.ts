@@ -4,16 +4,20 @@ import { isReady, nodeNameOf } from "../../sandbox/cluster/index.ts";
 import { podFacts } from "../../sandbox/referee/facts.ts";
 import { until } from "../../sandbox/until.ts";
 import { untilWhole } from "../../sandbox/workloads.ts";
-import { WORKLOADS } from "../environment.ts";
+import { WORKLOADS } from "../workloads.ts";
 import { demand, type Fault, withoutEvictions } from "./fault.ts";
 
 const serverError: Fault = {
   name: "server-error",
   points: ["lease", "boot"],
-  async strike({ environment: { sandbox }, up }) {
-    sandbox.cloud.faults.failNextServers = 1;
+  lasts: true,
+  async strike({ environment: { sandbox, site }, over }) {
+    if (site.failNextServer) site.failNextServer();
+    else sandbox.cloud.faults.failNextServers = 1;
     const failed = once(sandbox.servers, "failed").then(() => true);
-    demand(await Promise.race([failed, up.done.then(() => false)]), "No server failed.");
+    const hasFailed = await Promise.race([failed, over.then(() => false)]);
+    sandbox.cloud.faults.failNextServers = 0;
+    demand(hasFailed, "No server failed.");
     return "a new server went to ERROR";
   },
 };
@@ -25,7 +29,8 @@ const noQuota: Fault = {
   async strike({ environment: { sandbox }, up }) {
     sandbox.cloud.quota = { instances: 1 };
     try {
-      const [words] = await up.waitForOutput(/.{0,60}quota.{0,60}/i, 120_000);
+      const words = (await up.waitForOutput(/.{0,60}quota.{0,60}/i, 120_000).catch(() => undefined))?.[0];
+      demand(words !== undefined, "The run did not need the quota.");
       return `the quota was gone until the product said "${words}"`;
     } finally {
       sandbox.cloud.quota = {};

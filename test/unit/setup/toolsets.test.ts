@@ -31,10 +31,10 @@ describe("the tools that a command installs", () => {
     ["api:check", ["node", "node-rollout"]],
     ["test:unit", ["node", "openstack"]],
     ["image", ["node", "node-rollout", "busybox"]],
-    ["soak", ROLLOUT],
+    ["soak", [...ROLLOUT, "go", "cluster-api", "pulumi-languages", "tofu", "terraform-provider-noderollout"]],
     ["test", ROLLOUT],
     ["sandbox", [...ROLLOUT, "kubectl"]],
-    ["bench", [...ROLLOUT, "kubectl"]],
+    ["bench", [...ROLLOUT, "kubectl", "go", "cluster-api"]],
     ["test:all", [...ROLLOUT, ...OPTIONAL]],
   ];
   for (const [script, tools] of cases) {
