@@ -1,9 +1,7 @@
-import { CROWDED, type Mix, STANDARD } from "./mixes.ts";
-import { MIX_TITLES, runsOf, verdictOf } from "./report.ts";
+import { runsOf, SANDBOX_TABLES, verdictOf } from "./report.ts";
 import type { Results } from "./results.ts";
 
-const MIXES = [STANDARD, CROWDED];
-const [WIDTH, LEFT, LONGEST, ROW] = [860, 190, 470, 26];
+const [WIDTH, LEFT, LONGEST, ROW] = [880, 200, 470, 26];
 const COLOURS = { product: "#1f6feb", baseline: "#8c959f", harm: "#cf222e", text: "#1f2328" };
 
 const text = (x: number, y: number, content: string, attributes = ""): string =>
@@ -11,32 +9,26 @@ const text = (x: number, y: number, content: string, attributes = ""): string =>
 
 function panel(
   results: Results,
-  mix: Mix,
+  mix: string,
   { top, pixelsPerSecond }: { top: number; pixelsPerSecond: number },
 ): string[] {
   const runs = runsOf(results, mix);
-  const floor = runs[0]?.[1].floorSeconds ?? 0;
-  const floorX = Math.round(LEFT + floor * pixelsPerSecond);
   const bars = runs.flatMap(([{ title, isBaseline }, run], index) => {
     const [y, length] = [top + (index + 1) * ROW, Math.round(run.seconds * pixelsPerSecond)];
     const harm = run.violations.length > 0 ? `<tspan fill="${COLOURS.harm}">, ${verdictOf(run)}</tspan>` : "";
     return [
       text(LEFT - 8, y, title, 'text-anchor="end"'),
       `<rect x="${LEFT}" y="${y - 14}" width="${length}" height="18" fill="${COLOURS[isBaseline ? "baseline" : "product"]}"/>`,
+      `<path d="M${Math.round(LEFT + run.floorSeconds * pixelsPerSecond)} ${y - 14}v18" stroke="#fff" stroke-width="2"/>`,
       text(LEFT + length + 6, y, `${Math.round(run.seconds)} s${harm}`),
     ];
   });
-  return [
-    text(12, top, MIX_TITLES.get(mix) ?? "", 'font-weight="bold"'),
-    ...bars,
-    `<path d="M${floorX} ${top + 6}v${runs.length * ROW + 2}" stroke="${COLOURS.text}" stroke-dasharray="3 3"/>`,
-    text(floorX, top, `floor, ${Math.round(floor)} s`, 'text-anchor="middle"'),
-  ];
+  return [text(12, top, mix, 'font-weight="bold"'), ...bars];
 }
 
-/** A bar for each way to roll each mix, on one scale. Its background is white, so that it reads on a dark page too. */
+/** A bar for each way to roll each mix, on one scale, with a gap at its floor. Its background is white, so that it reads on a dark page too. */
 export function chart(results: Results): string {
-  const mixes = MIXES.filter((mix) => runsOf(results, mix).length > 0);
+  const mixes = SANDBOX_TABLES.filter((mix) => runsOf(results, mix).length > 1);
   const slowest = Math.max(...mixes.flatMap((mix) => runsOf(results, mix)).map(([, run]) => run.seconds));
   let top = ROW;
   const parts = mixes.flatMap((mix) => {

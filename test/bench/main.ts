@@ -32,11 +32,11 @@ async function measureInChild({ name, nodeFlags = [] }: Case, options: Options):
 }
 
 async function run(chosen: Case, options: Options): Promise<void> {
-  const { name, isBaseline, mix } = chosen;
+  const { name, isBaseline, table } = chosen;
   console.log(`${name}: running`);
   const measurement = await measureInChild(chosen, options);
   const date = new Date().toISOString().slice(0, 10);
-  const conditions = { date, machine: machine(), timeScale: mix ? options.timeScale : 1 };
+  const conditions = { date, machine: machine(), timeScale: table ? options.timeScale : 1 };
   saveResult(RESULTS, name, measurement && { ...measurement, ...conditions });
   if (!measurement || (!isBaseline && measurement.violations.length > 0)) process.exitCode = 1;
   if (!measurement) {

@@ -23,6 +23,12 @@ export interface Mix {
   readonly workloads: readonly Workload[];
 }
 
+export interface Pace {
+  /** How many servers each pool may have above its size. */
+  readonly surge: number;
+  readonly maxUnavailable?: number | "auto" | undefined;
+}
+
 const timing: Timing = {
   bootMs: 20_000,
   removeMs: 2000,
@@ -36,6 +42,13 @@ export const STANDARD: Mix = { nodes: 12, timing, workloads: standardMix().workl
 
 /** The standard workloads 24 times over, which is 3,024 pods. */
 export const LARGE: Mix = { nodes: 200, timing, workloads: standardMix({ copies: 24 }).workloads ?? [] };
+
+/** The standard workloads 8 times over, with the times of a real cloud. */
+export const SLOW_CLOUD: Mix = {
+  nodes: 100,
+  timing: { ...timing, bootMs: 180_000, podStartMs: 30_000 },
+  workloads: standardMix({ copies: 8 }).workloads ?? [],
+};
 
 /** Nine nodes of 4 CPUs, of which 28.8 are requested. */
 export const CROWDED: Mix = {

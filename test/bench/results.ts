@@ -20,6 +20,7 @@ export interface SandboxResult extends Verdict {
   readonly seconds: number;
   readonly commandSeconds: number;
   readonly floorSeconds: number;
+  readonly simpleFloorSeconds: number;
   readonly nodes: number;
   readonly podsMoved: number;
   readonly workloadsDown: number;
@@ -44,8 +45,34 @@ export interface ModelResult extends Verdict {
   readonly totalDecisionMs: number;
   /** The figure covers the whole process: the engine, the simulated cluster and its invariant checker. */
   readonly peakMB: number;
-  /** The heap in use before the engine starts. */
-  readonly modelMB: number;
+}
+
+/** A rollout in the model's own time. */
+export interface ModelTimeResult extends Verdict {
+  readonly kind: "modelTime";
+  readonly seconds: number;
+  readonly floorSeconds: number;
+}
+
+export interface EngineCost {
+  readonly size: number;
+  readonly cpuSeconds: number;
+  readonly heapMB: number;
+}
+
+export interface GrowthResult extends Verdict {
+  readonly kind: "growth";
+  readonly small: EngineCost;
+  readonly large: EngineCost;
+}
+
+export interface EstimateResult extends Verdict {
+  readonly kind: "estimate";
+  readonly mixes: number;
+  /** How far each estimate is off, as a share of the time taken. */
+  readonly error: Spread;
+  /** The share of the estimates that are off by more than a tenth. */
+  readonly missed: number;
 }
 
 export interface RandomResult extends Verdict {
@@ -55,7 +82,7 @@ export interface RandomResult extends Verdict {
   readonly worstSeed: number;
 }
 
-export type Measurement = SandboxResult | ModelResult | RandomResult;
+export type Measurement = SandboxResult | ModelResult | ModelTimeResult | GrowthResult | EstimateResult | RandomResult;
 
 export interface Conditions {
   readonly date: string;

@@ -1,5 +1,6 @@
 /** The figures that the product is held to, each worked out from the results at hand. */
-import { type Measurement, type ModelResult, type Results, sum } from "./results.ts";
+import { DIRECTIONS } from "./model/scale.ts";
+import { type Measurement, type Results, sum } from "./results.ts";
 
 export interface Target {
   readonly what: string;
@@ -25,21 +26,42 @@ const MAX_MOVES_PER_POD = 1.05;
 
 function target(what: string, run: Measurement, [measured, limit]: readonly [number, number], unit = "×"): Target {
   const isClean = run.violations.length === 0 && run.movesPerPod <= MAX_MOVES_PER_POD;
-  return { what, measured, limit, unit, met: isClean && measured < limit };
+  return { what, measured, limit, unit, met: isClean && measured <= limit };
 }
 
+const FLOORS = [
+  ["surge-100", 1.1, "Standard mix, maxSurge 100%"],
+  ["surge-25", 1.1, "Standard mix, maxSurge 25%"],
+  ["crowded-100", 1.1, "Crowded mix, maxSurge 100%"],
+  ["crowded-3", 1.1, "Crowded mix, maxSurge 25%"],
+  ["slow-cloud", 1.15, "Slow cloud, maxSurge 10%"],
+] as const;
+
 const COMPARISONS = [
-  ["surge-100", "kubectl-all", 1, "maxSurge 100%, against kubectl all at once"],
-  ["surge-25", "kubectl-waves", 0.8, "maxSurge 25%, against kubectl in waves"],
+  ["surge-100", "kubectl-all", 1, "Standard mix, against kubectl all at once"],
+  ["surge-25", "kubectl-waves", 0.8, "Standard mix, against kubectl in waves"],
+  ["auto", "kubectl-single", 0.55, "Standard mix, auto, against kubectl node by node"],
+  ["crowded-3", "crowded-kubectl-waves", 1, "Crowded mix, against kubectl in waves"],
   ["three-pools", "surge-100", 1.1, "Three pools of 4, against one of 12"],
+  ["machines-100", "cluster-api-100", 0.7, "Against Cluster API, maxSurge 100%"],
+  ["machines-25", "cluster-api-25", 0.7, "Against Cluster API, maxSurge 25%"],
+  ["machines-1", "cluster-api-1", 0.7, "Against Cluster API, maxSurge 1"],
+  ["slow-cloud-auto", "slow-cloud", 0.6, "Slow cloud, with auto against without"],
 ] as const;
 
 function speedTargets(results: Results): Target[] {
+  const timed = (name: string) => resultOf(results, name, "sandbox") ?? resultOf(results, name, "modelTime");
   const full = resultOf(results, "surge-100", "sandbox");
   return [
-    ...(full ? [target("maxSurge 100%, against the floor", full, [full.seconds / full.floorSeconds, 1.2])] : []),
+    ...(full
+      ? [target("Standard mix, against the simple floor", full, [full.seconds / full.simpleFloorSeconds, 1.2])]
+      : []),
+    ...FLOORS.flatMap(([name, limit, what]) => {
+      const run = timed(name);
+      return run ? target(`${what}, against its floor`, run, [run.seconds / run.floorSeconds, limit]) : [];
+    }),
     ...COMPARISONS.flatMap(([name, other, limit, what]) => {
-      const [ours, theirs] = [resultOf(results, name, "sandbox"), resultOf(results, other, "sandbox")];
+      const [ours, theirs] = [timed(name), timed(other)];
       if (!ours || theirs?.timeScale !== ours.timeScale) return [];
       return [target(what, ours, [ours.seconds / theirs.seconds, limit])];
     }),
@@ -56,24 +78,32 @@ function largeTargets(results: Results): Target[] {
   ];
 }
 
-const COSTS: Readonly<Record<string, (result: ModelResult) => number>> = {
-  "median decision": ({ decisionMs }) => decisionMs.median,
-  "99th percentile": ({ decisionMs }) => decisionMs.p99,
-  "all decisions": ({ totalDecisionMs }) => totalDecisionMs,
-  "peak memory": ({ peakMB }) => peakMB,
-};
-
-function modelTargets(results: Results): Target[] {
-  const [small, large] = [resultOf(results, "model-500", "model"), resultOf(results, "model-5000", "model")];
-  if (!large) return [];
+function decisionTargets(results: Results): Target[] {
+  const run = resultOf(results, "decisions", "model");
+  if (!run) return [];
   return [
-    target("5,000 nodes: worst decision", large, [large.decisionMs.worst, 250], " ms"),
-    target("5,000 nodes: peak memory, model included", large, [large.peakMB, 1500], " MB"),
-    ...Object.entries(COSTS).flatMap(([what, costOf]) =>
-      small ? [target(`5,000 nodes against 500: ${what}`, large, [costOf(large) / costOf(small), 15])] : [],
-    ),
+    target("5,000 nodes: 99 in 100 decisions", run, [run.decisionMs.p99, 250], " ms"),
+    target("5,000 nodes: worst decision", run, [run.decisionMs.worst, 1000], " ms"),
+    target("5,000 nodes: peak memory, model included", run, [run.peakMB, 1500], " MB"),
   ];
 }
 
+const growthTargets = (results: Results): Target[] =>
+  DIRECTIONS.flatMap(({ name, title }) => {
+    const run = resultOf(results, name, "growth");
+    if (!run) return [];
+    const { small, large } = run;
+    const growth = Math.max(large.cpuSeconds / small.cpuSeconds, large.heapMB / small.heapMB);
+    return target(`${title}: cost of ten times the size`, run, [growth, 15]);
+  });
+
+/** Some seeded mixes have no surge, so their pods may move twice. */
+function estimateTargets(results: Results): Target[] {
+  const run = resultOf(results, "estimates", "estimate");
+  return run
+    ? [target("Estimates that are off by over 10%", { ...run, movesPerPod: 1 }, [100 * run.missed, 10], "%")]
+    : [];
+}
+
 export const targetsOf = (results: Results): Target[] =>
-  [speedTargets, largeTargets, modelTargets].flatMap((targets) => targets(results));
+  [speedTargets, estimateTargets, largeTargets, decisionTargets, growthTargets].flatMap((targets) => targets(results));

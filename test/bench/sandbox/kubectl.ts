@@ -3,6 +3,7 @@ import { execFile } from "node:child_process";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import { isUsable } from "../../sandbox/cluster/kinds.ts";
+import type { Scenario } from "../../sandbox/index.ts";
 import { inheritedVariables } from "../../sandbox/pulumi/environment.ts";
 import { until } from "../../sandbox/until.ts";
 import { Magnum } from "./magnum.ts";
@@ -10,7 +11,7 @@ import { type Contender, FLAVOR, TIMEOUT_MS, type TrialEnvironment } from "./tri
 
 const GREEN = "green";
 
-async function run({ sandbox }: TrialEnvironment, ...args: string[]): Promise<void> {
+async function run({ sandbox }: TrialEnvironment<Scenario>, ...args: string[]): Promise<void> {
   // With --kubeconfig, kubectl fails if the file is missing. With KUBECONFIG it would try localhost:8080.
   const flags = ["--kubeconfig", sandbox.cluster.kubeconfig, "--cache-dir", join(sandbox.dir, "kubectl-cache")];
   await promisify(execFile)("kubectl", [...flags, ...args], {
@@ -21,7 +22,7 @@ async function run({ sandbox }: TrialEnvironment, ...args: string[]): Promise<vo
 }
 
 /** `kubectl drain` takes the nodes that it is given one after another, so each gets a process of its own. */
-async function drain(environment: TrialEnvironment, nodes: readonly string[]): Promise<void> {
+async function drain(environment: TrialEnvironment<Scenario>, nodes: readonly string[]): Promise<void> {
   await Promise.all(
     nodes.map((node) => run(environment, "drain", node, "--ignore-daemonsets", "--delete-emptydir-data")),
   );
@@ -29,8 +30,8 @@ async function drain(environment: TrialEnvironment, nodes: readonly string[]): P
   await until("volumes to detach", () => attachments.list().every(({ spec }) => !nodes.includes(spec.nodeName)));
 }
 
-export const kubectl: Contender = async (environment) => {
-  const { sandbox, scenario, groups, surge, newImage } = environment;
+export const kubectl: Contender<Scenario> = async (environment) => {
+  const { sandbox, site: scenario, groups, surge, newImage } = environment;
   const blue = groups[0]?.name ?? "";
   const old = scenario.nodes[blue] ?? [];
   const before = new Set(sandbox.cluster.nodes.list().map(({ metadata }) => metadata.uid));

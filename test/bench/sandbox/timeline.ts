@@ -6,6 +6,7 @@ import type { Mix } from "../mixes.ts";
 import type { Milestone } from "../results.ts";
 
 const REQUEST = "server requested";
+const NODE_READY = "new node Ready";
 
 /** Where the seconds go: the first and last of each kind of event, and every step of the longest budget chain. */
 export class Timeline {
@@ -19,7 +20,7 @@ export class Timeline {
     servers.on("removing", ({ id }) => this.note("server's removal begins", id));
     servers.on("removed", ({ id }) => this.note("server gone", id));
     cluster.nodes.subscribe((node) => {
-      if (!old.has(node.metadata.uid) && isUsable(node)) this.note("new node Ready", node.metadata.uid);
+      if (!old.has(node.metadata.uid) && isUsable(node)) this.note(NODE_READY, node.metadata.uid);
     });
     cluster.pods.subscribe((pod, gone) => {
       const { name, uid, labels } = pod.metadata;
@@ -35,6 +36,10 @@ export class Timeline {
   note(what: string, subject = ""): void {
     const moments = this.#moments.get(what) ?? new Map<string, number>();
     if (!moments.has(subject)) this.#moments.set(what, moments.set(subject, performance.now()));
+  }
+
+  secondsUntilNodesReady(): number {
+    return this.milestones().findLast(({ what }) => what.endsWith(NODE_READY))?.seconds ?? 0;
   }
 
   milestones(): Milestone[] {

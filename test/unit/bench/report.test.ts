@@ -15,6 +15,7 @@ const run = (seconds, rest = {}) => ({
   seconds,
   commandSeconds: seconds + 5,
   floorSeconds: 50,
+  simpleFloorSeconds: 44,
   workloadsDown: 0,
   ...conditions,
   ...rest,
@@ -24,19 +25,20 @@ const judged = (results) => targetsOf(results).map(({ measured, limit, met }) =>
 describe("the benchmark's targets", () => {
   it("compares a run with the floor and with its baseline", () => {
     assert.deepEqual(judged({ "surge-100": run(55), "kubectl-all": run(44) }), [
-      [1.1, 1.2, true],
+      [1.25, 1.2, false],
+      [1.1, 1.1, true],
       [1.25, 1, false],
     ]);
   });
 
   for (const flaw of [{ violations: ["A budget broke."] }, { movesPerPod: 1.06 }]) {
     it(`is not met by a quick run with ${JSON.stringify(flaw)}`, () => {
-      assert.deepEqual(judged({ "surge-100": run(55, flaw) }), [[1.1, 1.2, false]]);
+      assert.deepEqual(judged({ "surge-25": run(50, flaw) }), [[1, 1.1, false]]);
     });
   }
 
   it("does not compare runs of different time scales", () => {
-    assert.deepEqual(judged({ "surge-25": run(20, { timeScale: 0.2 }), "kubectl-waves": run(160) }), []);
+    assert.deepEqual(judged({ auto: run(20, { timeScale: 0.2 }), "kubectl-single": run(160) }), []);
   });
 
   it("allows requests by the pods moved and the nodes", () => {
