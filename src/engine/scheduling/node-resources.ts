@@ -1,5 +1,5 @@
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import type { HostPort, Resources, SchedulingConstraints } from "../model/cluster.ts";
+import type { HostPort, Resources, SchedulingConstraints, Pod } from "../model/cluster.ts";
 import type { CandidateNode } from "./node-list.ts";
 import { getOrCompute } from "../../lib/memo.ts";
 
@@ -132,3 +132,6 @@ export class NodeResources {
     });
   }
 }
+
+export const totalRequestOf = (pods: readonly Pod[], resource: string): number =>
+  pods.reduce((sum, { constraints }) => sum + (constraints.requests[resource] ?? 0), 0);

@@ -5,7 +5,7 @@
 import type { Pod, Resources } from "../../model/cluster.ts";
 import { isMakingRoom } from "../../model/node-state.ts";
 import { isHealthy, isLive, isRecreated, podId, workloadIdOf } from "../../model/pods.ts";
-import { shareOfNode } from "../../scheduling/node-resources.ts";
+import { shareOfNode, totalRequestOf } from "../../scheduling/node-resources.ts";
 import { ensureNodeState, type PoolContext } from "../pool-context.ts";
 import { isUp, type ServerWithNode } from "../pool-members.ts";
 import { isExhausted } from "./budgets.ts";
@@ -56,7 +56,7 @@ function checkEviction(
 function shortageOf(pool: PoolContext, { node }: ServerWithNode, pod: Pod, gone: readonly Pod[]): Resources {
   const { requested } = pool.snapshot.cluster.loadOf(node.name);
   const lacking = Object.entries(pod.constraints.requests).map(([resource, amount]) => {
-    const freed = gone.reduce((sum, { constraints }) => sum + (constraints.requests[resource] ?? 0), 0);
+    const freed = totalRequestOf(gone, resource);
     return [resource, amount - freed + (requested[resource] ?? 0) - (node.allocatable[resource] ?? 0)] as const;
   });
   return Object.fromEntries(lacking.filter(([resource, amount]) => amount > 0 && pod.constraints.requests[resource]));

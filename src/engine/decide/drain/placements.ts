@@ -120,16 +120,12 @@ export class Placements {
 
   /** Simulates the staying nodes, with capacity reserved only for the pods that are moving. */
   newScheduler(): Scheduler {
-    const scheduler = this.#schedulerOnStayingNodes();
-    for (const pod of this.#reserved) scheduler.reserve(pod);
-    return scheduler;
+    return this.#withMovingPods(this.#schedulerOnStayingNodes());
   }
 
   /** Simulates the same, for the pods that are to leave this node. */
   schedulerAvoiding(node: Node): Scheduler {
-    const scheduler = this.#schedulerOn(this.#nodeSets.staying.filter((other) => other !== node));
-    for (const pod of this.#reserved) scheduler.reserve(pod);
-    return scheduler;
+    return this.#withMovingPods(this.#schedulerOn(this.#nodeSets.staying.filter((other) => other !== node)));
   }
 
   /**
@@ -147,8 +143,7 @@ export class Placements {
           absent: new Set([lost, ...absent].map(nameOf)),
         },
       );
-    const [afterwards, withAll] = [schedulerWithout(gone), schedulerWithout(new Set())];
-    for (const pod of this.#reserved) afterwards.reserve(pod);
+    const [afterwards, withAll] = [this.#withMovingPods(schedulerWithout(gone)), schedulerWithout(new Set())];
     const sizeOf = ({ constraints }: Pod): number => shareOfNode(constraints, lost.node.allocatable);
     const needsRoom = (pod: Pod): boolean =>
       isLive(pod) &&
@@ -170,6 +165,11 @@ export class Placements {
   scarceRoomFor(waiting: readonly Pod[]): ScarceRoom {
     const [{ cluster }, nodeSets, scheduler] = [this.#snapshot, this.#nodeSets, this.#schedulerOnStayingNodes()];
     return new ScarceRoom({ cluster, nodeSets, scheduler, moving: this.#reserved, waiting });
+  }
+
+  #withMovingPods(scheduler: Scheduler): Scheduler {
+    for (const pod of this.#reserved) scheduler.reserve(pod);
+    return scheduler;
   }
 
   #schedulerOnStayingNodes(): Scheduler {

@@ -7,7 +7,7 @@ import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { needsPlace } from "../../model/node-pods.ts";
 import { workloadIdOf } from "../../model/pods.ts";
 import { passesNodeFilters } from "../../scheduling/node-filters.ts";
-import { shareOfNode } from "../../scheduling/node-resources.ts";
+import { shareOfNode, totalRequestOf } from "../../scheduling/node-resources.ts";
 import type { NodeRoom } from "../../scheduling/placer.ts";
 import type { Scheduler } from "../../scheduling/scheduler.ts";
 import type { NodeSets } from "./node-sets.ts";
@@ -28,9 +28,6 @@ interface Claim {
   readonly rivals: Pod[];
 }
 
-const totalOf = (pods: readonly Pod[], resource: string): number =>
-  pods.reduce((sum, { constraints }) => sum + (constraints.requests[resource] ?? 0), 0);
-
 /**
  * Tells whether the claim is met wherever its rivals land. Each takes at most one place, and none is taken while they
  * all fit in what any one node has left beside its places. For example, nodes with 1.4 and 2.3 CPUs free have three
@@ -38,7 +35,7 @@ const totalOf = (pods: readonly Pod[], resource: string): number =>
  */
 function survives({ rooms, places, needed }: Claim, rivals: readonly Pod[]): boolean {
   const fitsBeside = (remainder: Resources): boolean =>
-    Object.entries(remainder).every(([resource, amount]) => totalOf(rivals, resource) <= amount);
+    Object.entries(remainder).every(([resource, amount]) => totalRequestOf(rivals, resource) <= amount);
   return needed === 0 || rivals.length <= places - needed || rooms.every(({ remainder }) => fitsBeside(remainder));
 }
 
