@@ -75,6 +75,23 @@ describe("the engine under faults that once got the better of it", () => {
     assert.deepEqual([end.kind, broken], ["stopped", []]);
   });
 
+  it("keeps a node out of its load balancers until it is proven, though the journal was lost in its rebuild", async () => {
+    for (let write = 20; write < 30; write++) {
+      const faults = [{ ...at("lostJournal", write), phase: "after" }];
+      const run = { seed: 139_948, kind: "rebuild", hasHazards: true, hasHooks: true, pace: "auto", faults };
+      assert.deepEqual((await runWithFaults(run)).broken, []);
+    }
+  });
+
+  it("reboots every node, though the journal was lost after the first drain began", async () => {
+    for (let write = 10; write < 30; write++) {
+      const faults = [at("lostJournal", write)];
+      const { sim, end } = await runWithFaults({ seed: 1, kind: "reboot", mix: mix([deployment("web", 4)]), faults });
+      assert.equal(end.kind, "done");
+      assert.ok(sim.world.calls.counts["driver.rebootServer"] >= 4, `write ${write}`);
+    }
+  });
+
   it("makes room within the surge to repair the old group in a rollback", async () => {
     const faults = [at("deletedServer", 2)];
     const { end } = await runWithFaults({

@@ -104,6 +104,8 @@ describe("the engine on random clusters with local data, single replicas, ill po
   const properties = Object.entries(PROPERTIES);
   // These clusters take longer to roll, so the properties share the cases among them.
   const numRuns = Math.ceil(propertyOptions.numRuns / properties.length);
+  it("does not blame the image for a workload that was down before the run, and is up when it moves", () =>
+    PROPERTIES["does not blame the image for a workload that fails in the same way on the old one"](199_699));
   for (const [title, holds] of properties) {
     it(title, () => fc.assert(fc.asyncProperty(seeds, holds), { ...propertyOptions, numRuns }));
   }

@@ -2,7 +2,13 @@ import type { PodCompletion, PodHistory } from "../decide/snapshot.ts";
 import { HOOK_LABEL } from "../model/node-state.ts";
 import type { Pod } from "../model/cluster.ts";
 import { isFinished, isLive, isTerminating } from "../model/pods.ts";
-import { workloadFamilyOf, hasContainerError, isSerious, type PodFailure } from "../model/pod-failures.ts";
+import {
+  FAILURE_GRACE_MS,
+  hasContainerError,
+  isSerious,
+  type PodFailure,
+  workloadFamilyOf,
+} from "../model/pod-failures.ts";
 
 /**
  * This is a little over twice the kubelet's longest restart back-off. A failure after a longer quiet time starts a new
@@ -11,6 +17,8 @@ import { workloadFamilyOf, hasContainerError, isSerious, type PodFailure } from 
 const FAILURE_RESET_MS = 11 * 60_000;
 /** A pod that had restarted this often when the run began, and lately, was crash-looping. */
 const EARLIER_CRASH_LOOP = { restarts: 3, withinMs: 15 * 60_000 };
+/** The kubelet first reports a pod as not Ready within this time of its creation, unless it has waited for a node. */
+const FIRST_REPORT_MS = 2000;
 const MAX_FAMILIES = 1000;
 const MAX_COMPLETIONS = 20;
 
@@ -23,12 +31,20 @@ interface ObservedPodState {
   readonly since: number;
 }
 
+const hasLostReadiness = ({ phase, ready, readyChangedAt, createdAt }: Pod): boolean =>
+  phase === "Running" && !ready && readyChangedAt > createdAt + FIRST_REPORT_MS;
+
 /** Follows every pod from one change to the next. */
 export class PodHistoryTracker implements PodHistory {
   readonly podFailures = new Map<string, PodFailure>();
   readonly failures = new Map<string, readonly PodCompletion[]>();
   readonly successes = new Map<string, readonly PodCompletion[]>();
   readonly #observed = new Map<string, ObservedPodState>();
+  /**
+   * By UID: when a pod lost its readiness before the watch began. This can excuse a later failure, but is too unsure to
+   * count as one, since a slow pod that had waited for a node looks the same.
+   */
+  readonly #earlierLosses = new Map<string, number>();
 
   /** Uses the runner's clock if it saw the change, since the API server's may differ and counts in whole seconds. */
   readySince({ uid, readyChangedAt }: Pod): number {
@@ -39,6 +55,8 @@ export class PodHistoryTracker implements PodHistory {
   isUnstable({ uid, ready, restarts, readyChangedAt }: Pod, now: number): boolean {
     const failure = this.podFailures.get(uid);
     if (failure && (!ready || (isSerious(failure) && now - failure.lastAt < FAILURE_RESET_MS))) return true;
+    const downMs = readyChangedAt - (this.#earlierLosses.get(uid) ?? Infinity);
+    if (downMs >= FAILURE_GRACE_MS && now - readyChangedAt < FAILURE_RESET_MS) return true;
     return restarts >= EARLIER_CRASH_LOOP.restarts && now - readyChangedAt < EARLIER_CRASH_LOOP.withinMs;
   }
 
@@ -49,10 +67,12 @@ export class PodHistoryTracker implements PodHistory {
     const changedAt = last ? now : Math.min(now, pod.readyChangedAt);
     if (isGone || !isLive(pod)) {
       this.#observed.delete(uid);
+      this.#earlierLosses.delete(uid);
       this.podFailures.delete(uid);
       if (isFinished(pod) && !isGone) this.#recordCompletion({ pod, at: changedAt });
       return false;
     }
+    if (!last && hasLostReadiness(pod)) this.#earlierLosses.set(uid, pod.readyChangedAt);
     this.#trackFailures(pod, last ?? { restarts: ready ? restarts : 0, ready: false, since: now }, now);
     if (last?.ready === ready && last.restarts === restarts) return false;
     this.#observed.set(uid, { restarts, ready, since: changedAt });

@@ -14,6 +14,7 @@ import {
   withReplacing,
   type JournalWithOperation,
 } from "./operation.ts";
+import { withLostUpdatesDue } from "./unfinished-steps.ts";
 
 export interface OperationStart {
   readonly journal: JournalWithOperation;
@@ -26,7 +27,8 @@ function startWithoutOperation(snapshot: Snapshot, journal: Journal, template: T
   const begun = beginOperation(snapshot, journal, template);
   const hasNodeState = snapshot.cluster.nodes.values().some((node) => nodeStateOf(node)?.pool === journal.pool);
   if (!hasNodeState) return { kind: "fresh", journal: begun };
-  return { kind: "resumed", journal: { ...begun, operation: withLostJournalBaseline(snapshot, begun.operation) } };
+  const operation = withLostJournalBaseline(snapshot, withLostUpdatesDue(snapshot, journal.pool, begun.operation));
+  return { kind: "resumed", journal: { ...begun, operation } };
 }
 
 function startOrContinue(snapshot: Snapshot, journal: Journal, template: Template | undefined): OperationStart {

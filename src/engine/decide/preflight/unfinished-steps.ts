@@ -1,5 +1,6 @@
 /** Decides what a resumed or redirected operation does with the steps that an earlier run left half done. */
 import type { Operation, GroupTemplate, InPlaceUpdate } from "../../journal.ts";
+import { nodeStateOf, type NodeStep } from "../../model/node-state.ts";
 import type { Snapshot } from "../snapshot.ts";
 
 /** Returns an update that runs once more, whatever the cloud shows. */
@@ -34,6 +35,23 @@ export function carriedOverUpdates(
   return target.controlPlane && target.inPlace?.method === "rebuild"
     ? updates.map((update) => repeatedUpdate(snapshot, update))
     : [];
+}
+
+const STEPS_AFTER_PROOF: ReadonlySet<NodeStep> = new Set(["proven", "entering", "serving"]);
+
+/**
+ * Only the lost journal knew which servers were due for an update in place, and which were in the middle of one. So each
+ * whose node the rollout has marked, and not yet proven, is updated whatever it reports.
+ */
+export function withLostUpdatesDue({ cloud, cluster }: Snapshot, pool: string, operation: Operation): Operation {
+  const { target } = operation;
+  const members = (target?.inPlace && cloud.groups.get(target.group)?.members) ?? [];
+  const marked = members.flatMap(({ id }) => {
+    const node = cluster.nodeOfServer(id);
+    const state = node && nodeStateOf(node);
+    return state?.pool === pool && !STEPS_AFTER_PROOF.has(state.step) ? id : [];
+  });
+  return marked.length > 0 ? { ...operation, due: marked, changesServers: true } : operation;
 }
 
 /**
