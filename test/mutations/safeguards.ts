@@ -102,7 +102,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a node that is back is not stopped", "node && !isUnreachable(node)", "false"],
     [
       "a node is not empty while volumes are attached",
-      "return volumesToDetach(cluster, node).length === 0;",
+      "return volumesToDetach(cluster, loaded).length === 0;",
       "return true;",
     ],
     ["the last healthy replica stays", "desired >= 2 && healthy <= 1 &&", "false &&"],

@@ -1,5 +1,5 @@
 /** The arithmetic of surge and availability. */
-import type { Operation } from "../journal.ts";
+import type { Operation, Template } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
 import { isUp, type PoolMembers } from "./pool-members.ts";
@@ -47,8 +47,12 @@ function outgoingOf({ removals }: Operation, { target, leaving, removing }: Pool
 }
 
 /** Nodes that are updated in place have no successors, so their pods would move again and again. */
-const growsItsWaves = ({ rollout }: GoalSpec, { target }: Operation): boolean =>
+export const growsItsWaves = ({ rollout }: GoalSpec, target: Pick<Template, "inPlace"> | undefined): boolean =>
   rollout.maxUnavailable === "auto" && !target?.inPlace;
+
+/** With `auto`, no node may go ahead of its successor until the image has proved itself. */
+export const firstMaxUnavailable = ({ maxUnavailable }: GoalSpec["rollout"], size: number): number =>
+  maxUnavailable === "auto" ? 0 : resolveIntOrPercent(maxUnavailable, size, "down");
 
 function limitsOf(
   { rollout, controlPlane }: GoalSpec,
@@ -62,8 +66,7 @@ function limitsOf(
   const hasUpdates = !!operation.updates?.length || leaving.some(({ outdated }) => outdated);
   // One node must be free to go if a percentage rounds to nothing, or if updates run beside a replacement.
   const least = maxSurge === 0 || hasUpdates ? 1 : 0;
-  const given = rollout.maxUnavailable === "auto" ? 0 : resolveIntOrPercent(rollout.maxUnavailable, size, "down");
-  return { maxSurge, maxUnavailable: Math.min(most, Math.max(given, least)) };
+  return { maxSurge, maxUnavailable: Math.min(most, Math.max(firstMaxUnavailable(rollout, size), least)) };
 }
 
 /**
@@ -93,7 +96,7 @@ export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolM
   // New nodes that are merely Ready do not count until one of them has passed all of its checks.
   const ready = (proven > 0 ? readyStaying : 0) + leaving.filter(isUp).length;
   const requested = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, membership)));
-  const spared = hasSoaked && growsItsWaves(spec, operation) ? proven : 0;
+  const spared = hasSoaked && growsItsWaves(spec, operation.target) ? proven : 0;
   const above = (allowed: number): number => ready - Math.max(0, size - unavailable - allowed);
   const aboveMinAvailable = above(maxUnavailable + spared);
   const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;

@@ -4,6 +4,7 @@ import type { Journal, Operation, InPlaceUpdate } from "../journal.ts";
 import { type NodeState, nodeStateOf } from "../model/node-state.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node } from "../model/cluster.ts";
+import type { NodeLoad } from "../model/index/cluster-index.ts";
 import type { Snapshot } from "./snapshot.ts";
 
 export interface Server {
@@ -11,6 +12,7 @@ export interface Server {
   readonly group: Group;
   readonly node: Node | undefined;
   readonly nodeState: NodeState | undefined;
+  readonly load: NodeLoad;
   /** The server was in service before the operation began. */
   readonly established: boolean;
   /** Says how far the server has come, or had come when it began to leave. */
@@ -60,7 +62,8 @@ export const groupsOf = ({ cloud }: Snapshot, { generations }: Journal): Group[]
 
 export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: Operation): PoolMembers {
   const groups = groupsOf(snapshot, journal);
-  const { target: template, replacing = [], updates = [] } = operation;
+  const { target: template, replacing = [] } = operation;
+  const updates = new Map(operation.updates?.map((update) => [update.serverId, update]));
   const due = new Set(operation.due);
   const target = groups.find(({ name }) => name === template?.group);
   const establishedIds = new Set(operation.established);
@@ -75,12 +78,13 @@ export function poolMembersOf(snapshot: Snapshot, journal: Journal, operation: O
     const joinedOldGroupLater = node !== undefined && group !== target && group.name === journal.settled?.group;
     const established =
       establishedIds.has(member.id) || (joinedOldGroupLater && readinessOf(nodeState, true) === "serving");
-    const update = isKept ? updates.find(({ serverId }) => serverId === member.id) : undefined;
+    const update = isKept ? updates.get(member.id) : undefined;
     // A server that is still booting could not be updated yet.
     const mayBeOutdated = isKept && !update && (established || node !== undefined);
     const outdated = mayBeOutdated && needsUpdate(member, node);
     const readiness = update ? "proving" : readinessOf(nodeState, established);
-    return { member, group, node, nodeState, established, readiness, outdated, update };
+    const load = snapshot.cluster.loadOf(node?.name ?? "");
+    return { member, group, node, nodeState, load, established, readiness, outdated, update };
   };
   const [staying, leaving, removing]: [Server[], Server[], Server[]] = [[], [], []];
   for (const group of groups) {

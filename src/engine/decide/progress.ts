@@ -6,7 +6,7 @@ import type { PoolContext } from "./pool-context.ts";
 const MAX_WAITS_SHOWN = 3;
 
 export function setProgress(
-  { plan, membership, bounds, operation, snapshot, forced }: PoolContext,
+  { plan, membership, bounds, operation, forced }: PoolContext,
   phase: Phase,
   drained = 0,
 ): void {
@@ -22,10 +22,7 @@ export function setProgress(
       removed: operation.removed,
       total: membership.leaving.length + updated + removing + operation.removed,
     },
-    podsLeft: membership.leaving.reduce(
-      (sum, { node }) => sum + (node ? snapshot.cluster.loadOf(node.name).movable.size : 0),
-      0,
-    ),
+    podsLeft: membership.leaving.reduce((sum, { load }) => sum + load.movable.size, 0),
   };
 }
 

@@ -1,4 +1,6 @@
 /** Estimates how long the changes that passed preflight will take, by simulating the cluster or a sample of it. */
+import { growsItsWaves } from "../decide/bounds.ts";
+import { templateOf } from "../goal.ts";
 import { formatDuration } from "../../lib/text.ts";
 import { formatFieldError, type Problem } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
@@ -77,7 +79,7 @@ function roundsInSample(snapshot: ForecastSnapshot, change: PoolChange, sample: 
   const nodes = Math.max(1, Math.round(Math.max(change.serversToCreate, change.leaving.length) * share));
   const rounds = roundsOf(snapshot, change);
   const scaled = (width: number): number => Math.max(1, Math.round(width * share));
-  if (rounds === waveSizes(snapshot, change).length && change.goal.spec.rollout.maxUnavailable === "auto")
+  if (rounds === waveSizes(snapshot, change).length && growsItsWaves(change.goal.spec, templateOf(change.goal)))
     return splitIntoWaves(change, nodes, scaled(waveSize(snapshot, change))).length;
   return Math.ceil(nodes / scaled(Math.max(change.serversToCreate, change.leaving.length) / rounds));
 }

@@ -5,6 +5,7 @@ import { withoutOurCordonAndTaint } from "../decide/drain/template-nodes.ts";
 import { podsSharingVolumes } from "../decide/drain/shared-volumes.ts";
 import { surgedSingleton } from "../decide/drain/singleton-surge.ts";
 import { completionWaitOf } from "../decide/drain/completion-waits.ts";
+import { firstMaxUnavailable, growsItsWaves } from "../decide/bounds.ts";
 import { podsToMove } from "../decide/drain/drain-rules.ts";
 import { amountsFor, type QuotaDemand, QuotaTracker } from "../decide/scale-up/quota.ts";
 import { isSameTemplate } from "../model/generation.ts";
@@ -104,7 +105,9 @@ export function poolChangeOf(snapshot: ForecastSnapshot, cluster: ClusterView, p
     ...preflight,
     action: actionOf(snapshot, preflight),
     leaving,
-    pods: leaving.flatMap((node) => podsToMove(cluster, spec.rollout, node)).filter(isLive),
+    pods: leaving
+      .flatMap((node) => podsToMove(cluster, spec.rollout, { node, load: cluster.loadOf(node.name) }))
+      .filter(isLive),
     serversToCreate,
     surge: Math.min(serversToCreate, headroom),
   };
@@ -128,14 +131,12 @@ export function waveSize(snapshot: ForecastSnapshot, change: PoolChange): number
     surge,
     new QuotaTracker(snapshot.cloud.quota, []).serversThatFit(demandOf(snapshot, change, template)),
   );
-  const { maxUnavailable } = spec.rollout;
-  const unavailable = maxUnavailable === "auto" ? 0 : resolveIntOrPercent(maxUnavailable, template.size, "down");
-  return Math.max(1, granted + unavailable);
+  return Math.max(1, granted + firstMaxUnavailable(spec.rollout, template.size));
 }
 
 /** Splits the servers into waves. With `maxUnavailable: auto` they double, as they do if the pods leave room for it. */
 export function splitIntoWaves({ goal }: PoolChange, servers: number, first: number): number[] {
-  const growth = goal.spec.rollout.maxUnavailable === "auto" ? 2 : 1;
+  const growth = growsItsWaves(goal.spec, templateOf(goal)) ? 2 : 1;
   const sizes: number[] = [];
   for (let [left, width] = [servers, first]; left > 0; left -= width, width *= growth)
     sizes.push(Math.min(left, width));

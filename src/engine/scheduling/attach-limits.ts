@@ -44,7 +44,7 @@ export class AttachLimits {
     return getOrCompute(this.#attached, candidate, () => {
       const attached = new Multimap<string>();
       if (candidate.daemonSets) return attached;
-      const { movable, nodeBound } = this.#cluster.loadOf(candidate.node.name);
+      const { movable, nodeBound } = candidate.load;
       for (const pod of [...movable.keys(), ...nodeBound])
         for (const { driver, name } of csiVolumesOf(this.#cluster, pod)) attached.add(driver, name);
       for (const { driver, volumeName } of this.#cluster.attachmentsOn(candidate.node.name))

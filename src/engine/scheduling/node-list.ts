@@ -1,4 +1,4 @@
-import type { ClusterView } from "../model/index/cluster-index.ts";
+import type { ClusterView, NodeLoad } from "../model/index/cluster-index.ts";
 import { type Node, NODE_NAME_FIELD, type Workload } from "../model/cluster.ts";
 import { expectedDaemonSets } from "./daemonsets.ts";
 import { getOrCompute } from "../../lib/memo.ts";
@@ -8,8 +8,20 @@ export interface CandidateNode {
   readonly node: Node;
   /** The node's position in `SchedulerNodes.candidates`. */
   readonly index: number;
+  readonly load: NodeLoad;
   /** The DaemonSets that a node will start with. This is undefined for a node that exists already. */
   readonly daemonSets: readonly Workload[] | undefined;
+}
+
+/** One resource on all nodes, by `CandidateNode.index`. Typed arrays keep the millions of reads in a search fast. */
+export interface ResourceAmounts {
+  readonly free: Float64Array;
+  readonly allocatable: Float64Array;
+}
+
+function requestedOn({ load, daemonSets }: CandidateNode, resource: string): number {
+  if (!daemonSets) return load.requested[resource] ?? 0;
+  return daemonSets.reduce((sum, { daemonConstraints }) => sum + (daemonConstraints?.requests[resource] ?? 0), 0);
 }
 
 /** The nodes that the scheduler sees: those of the cluster, plus the candidates, minus those declared absent. */
@@ -17,7 +29,10 @@ export class SchedulerNodes {
   readonly candidates: readonly CandidateNode[];
   /** The keys of the taints on all candidate nodes. */
   readonly taintKeys = new Set<string>();
+  /** The candidates that pass a pod's node filters, by `nodeFilterKey`. */
+  readonly filtered = new Map<string, readonly CandidateNode[]>();
   readonly #cluster: ClusterView;
+  readonly #amounts = new Map<string, ResourceAmounts>();
   readonly #absent: ReadonlySet<string>;
   readonly #candidatesByName = new Map<string, CandidateNode>();
   readonly #hosts = new Map<string, Node | null>();
@@ -29,12 +44,30 @@ export class SchedulerNodes {
     this.#absent = absent;
     this.candidates = candidates.map((node, index) => {
       const isUp = cluster.nodes.has(node.name) && !absent.has(node.name);
-      return { node, index, daemonSets: isUp ? undefined : expectedDaemonSets(cluster, node) };
+      return {
+        node,
+        index,
+        load: cluster.loadOf(node.name),
+        daemonSets: isUp ? undefined : expectedDaemonSets(cluster, node),
+      };
     });
     for (const candidate of this.candidates) {
       this.#candidatesByName.set(candidate.node.name, candidate);
       for (const { key } of candidate.node.taints) this.taintKeys.add(key);
     }
+  }
+
+  /** Returns the amounts before any reservation. */
+  amountsOf(resource: string): ResourceAmounts {
+    return getOrCompute(this.#amounts, resource, () => {
+      const [free, allocatable] = [new Float64Array(this.candidates.length), new Float64Array(this.candidates.length)];
+      for (const candidate of this.candidates) {
+        const whole = candidate.node.allocatable[resource] ?? 0;
+        allocatable[candidate.index] = whole;
+        free[candidate.index] = whole - requestedOn(candidate, resource);
+      }
+      return { free, allocatable };
+    });
   }
 
   /** Includes the nodes that are not candidates, because they still form topology domains. */

@@ -1,13 +1,6 @@
-import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { HostPort, Resources, SchedulingConstraints, Pod } from "../model/cluster.ts";
-import type { CandidateNode } from "./node-list.ts";
+import type { CandidateNode, ResourceAmounts, SchedulerNodes } from "./node-list.ts";
 import { getOrCompute } from "../../lib/memo.ts";
-
-/** One resource on all nodes, by `CandidateNode.index`. Typed arrays keep the millions of reads in a search fast. */
-interface ResourceAmounts {
-  readonly free: Float64Array;
-  readonly allocatable: Float64Array;
-}
 
 export interface ResourceRequest {
   readonly resource: string;
@@ -48,15 +41,13 @@ function shareLeft({ free, allocatable }: ResourceAmounts, { index }: CandidateN
 
 /** Tracks the resources and host ports that are free on each candidate node. */
 export class NodeResources {
-  readonly #cluster: ClusterView;
-  readonly #candidates: readonly CandidateNode[];
+  readonly #nodes: SchedulerNodes;
   readonly #amounts = new Map<string, ResourceAmounts>();
   readonly #requests = new Map<SchedulingConstraints, readonly ResourceRequest[]>();
   readonly #ports = new Map<CandidateNode, HostPort[]>();
 
-  constructor(cluster: ClusterView, candidates: readonly CandidateNode[]) {
-    this.#cluster = cluster;
-    this.#candidates = candidates;
+  constructor(nodes: SchedulerNodes) {
+    this.#nodes = nodes;
   }
 
   /** A request of zero fits even a node that is overcommitted, so it is left out. */
@@ -101,29 +92,16 @@ export class NodeResources {
 
   #amountsOf(resource: string): ResourceAmounts {
     return getOrCompute(this.#amounts, resource, () => {
-      const [free, allocatable] = [
-        new Float64Array(this.#candidates.length),
-        new Float64Array(this.#candidates.length),
-      ];
-      for (const candidate of this.#candidates) {
-        const whole = candidate.node.allocatable[resource] ?? 0;
-        allocatable[candidate.index] = whole;
-        free[candidate.index] = whole - this.#requested(candidate, resource);
-      }
-      return { free, allocatable };
+      const { free, allocatable } = this.#nodes.amountsOf(resource);
+      return { free: free.slice(), allocatable };
     });
-  }
-
-  #requested({ node, daemonSets }: CandidateNode, resource: string): number {
-    if (!daemonSets) return this.#cluster.loadOf(node.name).requested[resource] ?? 0;
-    return daemonSets.reduce((sum, { daemonConstraints }) => sum + (daemonConstraints?.requests[resource] ?? 0), 0);
   }
 
   #portsOn(candidate: CandidateNode): HostPort[] {
     return getOrCompute(this.#ports, candidate, () => {
       if (candidate.daemonSets)
         return candidate.daemonSets.flatMap(({ daemonConstraints }) => daemonConstraints?.hostPorts ?? []);
-      const { movable, nodeBound } = this.#cluster.loadOf(candidate.node.name);
+      const { movable, nodeBound } = candidate.load;
       const ports: HostPort[] = [];
       for (const pods of [movable.keys(), nodeBound]) {
         for (const { constraints } of pods) if (constraints.hostPorts.length > 0) ports.push(...constraints.hostPorts);

@@ -104,7 +104,7 @@ export class Placer {
     this.#options = options;
     this.#cluster = cluster;
     this.#nodes = nodes;
-    this.#resources = new NodeResources(cluster, nodes.candidates);
+    this.#resources = new NodeResources(nodes);
     this.#attachLimits = new AttachLimits(cluster);
     this.#podCounts = new PodCounts(cluster, nodes, isEvicted);
     this.#ruleBuilder = new TopologyRuleBuilder(nodes, this.#podCounts);
@@ -314,11 +314,11 @@ export class Placer {
     const profiles = getOrCompute(this.#profiles, constraints, () => new Map<string, PodProfile>());
     return getOrCompute(profiles, key, () => {
       this.#podCounts.countTermsAgainst(pod);
-      const search = getOrCompute(
-        this.#searches,
-        nodeFilterKey(constraints, volumes, this.#nodes),
-        () => new NodeSearch(filterNodes(constraints, volumes, this.#nodes)),
+      const filterKey = nodeFilterKey(constraints, volumes, this.#nodes);
+      const passing = getOrCompute(this.#nodes.filtered, filterKey, () =>
+        filterNodes(constraints, volumes, this.#nodes),
       );
+      const search = getOrCompute(this.#searches, filterKey, () => new NodeSearch(passing));
       return { constraints, volumes, search, rules: this.#ruleBuilder.rulesOf(pod) };
     });
   }

@@ -21,6 +21,7 @@ export interface SchedulerOptions extends PlacerOptions {
 export class Scheduler {
   readonly #cluster: ClusterView;
   readonly #options: SchedulerOptions;
+  #cachedNodes: SchedulerNodes | undefined;
   #cachedPlacer: Placer | undefined;
 
   constructor(cluster: ClusterView, options: SchedulerOptions) {
@@ -58,9 +59,17 @@ export class Scheduler {
     return this.#placer.explain(pod);
   }
 
+  /** Returns a scheduler that starts afresh on the same nodes, and need not read them again. */
+  withoutReservations(): Scheduler {
+    const fresh = new Scheduler(this.#cluster, this.#options);
+    fresh.#cachedNodes = this.#cachedNodes;
+    return fresh;
+  }
+
   get #placer(): Placer {
+    if (this.#cachedPlacer) return this.#cachedPlacer;
     const { candidates, absent = new Set<string>() } = this.#options;
-    const cluster = this.#cluster;
-    return (this.#cachedPlacer ??= new Placer(cluster, new SchedulerNodes(cluster, candidates, absent), this.#options));
+    this.#cachedNodes ??= new SchedulerNodes(this.#cluster, candidates, absent);
+    return (this.#cachedPlacer = new Placer(this.#cluster, this.#cachedNodes, this.#options));
   }
 }

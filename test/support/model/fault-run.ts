@@ -118,8 +118,17 @@ type RunEnd = Outcome | { readonly kind: "interrupted"; readonly message: string
 const causeOf = (end: RunEnd) =>
   "fieldErrors" in end ? end.fieldErrors.map(({ message }) => message).join(" ") : "message" in end ? end.message : "";
 
+/** A run may stop or be refused only if a fault took something away, or if the cluster could never be rolled. */
+function isExplained({ kind, faults }: FaultRun, end: RunEnd) {
+  // A reboot keeps local volumes, so it cannot empty a node with more of their pods than a budget can spare.
+  if (kind === "reboot" && end.kind === "refused" && /down together/.test(causeOf(end))) return true;
+  const hasLoss = faults.some(({ name }) => /Server|Node|Journal/.test(name));
+  return end.kind !== "interrupted" && hasLoss && /\w\. [A-Z]/.test(causeOf(end));
+}
+
 /** The checker has followed every change, so this covers every step. */
-function brokenPromises(sim: Scenario, { kind, faults }: FaultRun, goal: Goal, ends: readonly RunEnd[]) {
+function brokenPromises(sim: Scenario, faultRun: FaultRun, goal: Goal, ends: readonly RunEnd[]) {
+  const { kind, faults } = faultRun;
   const end = ends.at(-1) as RunEnd;
   const hasFault = (pattern: RegExp) => faults.some(({ name }) => pattern.test(name));
   // Only the journal knew the count that a pool with a range had.
@@ -129,9 +138,7 @@ function brokenPromises(sim: Scenario, { kind, faults }: FaultRun, goal: Goal, e
   const floor = [{ ...goal, spec: { ...goal.spec, size: isForgotten ? 1 : goal.spec.size - unavailable - undone } }];
   const losesQuorum = sim.world.etcd.lostQuorum && !hasFault(/Server|Node/) ? ["etcd lost its quorum"] : [];
   if (end.kind !== "done" && end.kind !== "rolledBack") {
-    const isExplained =
-      end.kind !== "interrupted" && hasFault(/Server|Node|Journal/) && /\w\. [A-Z]/.test(causeOf(end));
-    const unexplained = isExplained ? [] : [`it ended ${end.kind}: ${causeOf(end)}`];
+    const unexplained = isExplained(faultRun, end) ? [] : [`it ended ${end.kind}: ${causeOf(end)}`];
     return [...sim.checker.safetyViolations(goal, ...floor), ...losesQuorum, ...unexplained];
   }
   // A repair after a finished rollout goes back only as far as the new image.
@@ -169,8 +176,7 @@ function isOver({ world }: Scenario, ends: readonly RunEnd[]) {
 
 async function setUp({ seed, kind, badImage, hasHazards, mix, pace = "asDrawn" }: FaultRun) {
   const size = kind === "controlPlane" ? seededRandom(seed).pick(3, 5) : undefined;
-  // A reboot keeps local volumes, so it must stop at a node with more of their pods than a budget can spare.
-  const hazards = hasHazards && kind !== "reboot" ? hardCluster(seed, size) : undefined;
+  const hazards = hasHazards ? hardCluster(seed, size) : undefined;
   const plan = hazards?.plan ?? mix ?? randomMix(seed, size);
   const rest = {
     cloud: { ...plan.cloud, knowsVacancies: true },

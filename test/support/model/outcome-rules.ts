@@ -11,7 +11,7 @@ import type { AvailabilityTracker, TrackedWorkload } from "./availability-tracke
 const CLOSING_MS = 5000;
 /** The causes that are no object of the cluster or the cloud. */
 const OTHER_CAUSE =
-  /\b[a-z]+[A-Z]\w+ hook|\bhooks\.\w+|\b(etcd|API server|OpenStack API)\b|\bquota\b|\baborted\b|\brollout\.maxRunTime\b/;
+  /\b([a-z]+[A-Z]\w+|canary|soak|update) hook|\bhooks\.\w+|\b(etcd|API server|OpenStack API)\b|\bquota\b|\baborted\b|\brollout\.maxRunTime\b/;
 
 export class OutcomeRules {
   readonly #world: World;

@@ -7,14 +7,11 @@ import { needsPowerOff } from "../scale-down/unreachable-nodes.ts";
 import { cheapestFirst } from "./node-order.ts";
 import type { ScaleUpStatus } from "../scale-up/status.ts";
 
-const healthyOn = ({ snapshot }: PoolContext, { node }: Server): number =>
-  node ? snapshot.cluster.loadOf(node.name).healthy : 0;
-
 /** Picks the least loaded group that `maxUnavailable` can spare, for drivers that can only remove whole groups. */
 function leastLoadedGroup(pool: PoolContext): Server[] {
   const weightOf = (servers: readonly Server[]): number =>
     servers.reduce(
-      (sum, server) => sum + healthyOn(pool, server),
+      (sum, server) => sum + server.load.healthy,
       servers.some(({ established }) => established) ? 0.5 : 0,
     );
   const groups = [...Map.groupBy(pool.membership.leaving, ({ group }) => group).values()];
@@ -52,7 +49,7 @@ export function drainableBeforeFirstReady(pool: PoolContext, scaleUp: ScaleUpSta
   const isNamed = ({ member }: Server): boolean => pool.operation.replacing?.includes(member.id) ?? false;
   const abandoned = membership.leaving.filter(
     (server) =>
-      (!server.established && healthyOn(pool, server) === 0) ||
+      (!server.established && server.load.healthy === 0) ||
       (isNamed(server) && !isUp(server) && !needsPowerOff(pool, server)),
   );
   if (scaleUp === "growing" || bounds.booting > 0 || membership.removing.length > 0) return new Set(abandoned);

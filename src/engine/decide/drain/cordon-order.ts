@@ -5,15 +5,17 @@ import { isNodeAgent } from "../../model/pod-kinds.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, nameOf, type Server, type ServerWithNode } from "../pool-members.ts";
 import { awaitsOperator, guardsItsNode } from "./budgets.ts";
-import { podsToMove } from "./drain-rules.ts";
+import { mustLeave } from "./drain-rules.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
 
 const hasPod = (
   { snapshot: { cluster }, spec }: PoolContext,
-  { node }: ServerWithNode,
+  { node, load }: ServerWithNode,
   test: (cluster: ClusterView, pod: Pod) => boolean,
-): boolean => podsToMove(cluster, spec.rollout, node).some((pod) => test(cluster, pod));
+): boolean =>
+  load.movable.size > 0 &&
+  load.movable.keys().some((pod) => test(cluster, pod) && mustLeave(cluster, spec.rollout, pod, node));
 
 const isGuarded = (pool: PoolContext, server: Server): boolean =>
   pool.spec.rollout.maxDraining === undefined && isUp(server) && hasPod(pool, server, guardsItsNode);
@@ -53,9 +55,8 @@ export class CordonOrder {
   mayCordon(pool: PoolContext, server: ServerWithNode): boolean {
     if (this.#isTurnTaken && isGuarded(pool, server)) return false;
     const { cluster } = pool.snapshot;
-    return !cluster
-      .loadOf(server.node.name)
-      .movable.entries()
+    return !server.load.movable
+      .entries()
       .some(([pod, replicas]) => this.#isReplicaMoving(replicas) && awaitsOperator(cluster, pod));
   }
 

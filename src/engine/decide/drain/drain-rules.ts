@@ -1,5 +1,5 @@
 /** Which pods have to leave a node, and when the node counts as drained. */
-import type { ClusterView } from "../../model/index/cluster-index.ts";
+import type { ClusterView, NodeLoad } from "../../model/index/cluster-index.ts";
 import type { VolumeAttachment, Node, Pod } from "../../model/cluster.ts";
 import { needsPlace } from "../../model/node-pods.ts";
 import { isFinished, isNodeBound } from "../../model/pods.ts";
@@ -32,19 +32,26 @@ export function lingeringVolumes(
 export const needsPlaceNow = (cluster: ClusterView, settings: RolloutSettings, pod: Pod): boolean =>
   needsPlace(cluster, pod) && !completionWaitOf(settings, pod);
 
-/** Lists the pods that must leave a node, according to the cache. */
-export const podsToMove = (cluster: ClusterView, settings: RolloutSettings, node: Node): Pod[] =>
-  [...cluster.loadOf(node.name).movable.keys()].filter((pod) => mustLeave(cluster, settings, pod, node));
-
-/** Lists the volumes that still hold up a node whose pods have left, according to the cache. */
-export function volumesToDetach(cluster: ClusterView, node: Node): string[] {
-  const attachments = cluster.attachmentsOn(node.name);
-  if (attachments.size === 0 && node.attachedVolumes.length === 0) return [];
-  const { movable, nodeBound } = cluster.loadOf(node.name);
-  return lingeringVolumes(cluster, node, attachments, [...movable.keys(), ...nodeBound]);
+export interface LoadedNode {
+  readonly node: Node;
+  readonly load: NodeLoad;
 }
 
-export function isNodeEmpty(cluster: ClusterView, settings: RolloutSettings, node: Node): boolean {
-  for (const pod of cluster.loadOf(node.name).movable.keys()) if (mustLeave(cluster, settings, pod, node)) return false;
-  return volumesToDetach(cluster, node).length === 0;
+/** Lists the pods that must leave a node, according to the cache. */
+export function podsToMove(cluster: ClusterView, settings: RolloutSettings, { node, load }: LoadedNode): Pod[] {
+  const pods: Pod[] = [];
+  for (const pod of load.movable.keys()) if (mustLeave(cluster, settings, pod, node)) pods.push(pod);
+  return pods;
+}
+
+/** Lists the volumes that still hold up a node whose pods have left, according to the cache. */
+export function volumesToDetach(cluster: ClusterView, { node, load }: LoadedNode): string[] {
+  const attachments = cluster.attachmentsOn(node.name);
+  if (attachments.size === 0 && node.attachedVolumes.length === 0) return [];
+  return lingeringVolumes(cluster, node, attachments, [...load.movable.keys(), ...load.nodeBound]);
+}
+
+export function isNodeEmpty(cluster: ClusterView, settings: RolloutSettings, loaded: LoadedNode): boolean {
+  for (const pod of loaded.load.movable.keys()) if (mustLeave(cluster, settings, pod, loaded.node)) return false;
+  return volumesToDetach(cluster, loaded).length === 0;
 }

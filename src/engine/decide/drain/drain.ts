@@ -176,7 +176,7 @@ class DrainPass {
     );
     const atLastResort = ungated.filter(({ pool }) => !claims.finishing.freesServerIn(pool));
     if (recovery.missingPods.size === 0 && !this.#isEvicting()) {
-      this.#emptyOneNodeForRemoval(atLastResort);
+      this.#emptyOneNodeForRemoval(atLastResort, disruptionChecks);
       if (this.#isEvicting()) return undefined;
     }
     if (atLastResort.length < ungated.length) return undefined;
@@ -189,14 +189,14 @@ class DrainPass {
     return this.#poolStates.some(({ pool }) => pool.plan.actions.some(({ kind }) => kind === "evict"));
   }
 
-  #emptyOneNodeForRemoval(ungated: readonly PoolDrainState[]): void {
+  #emptyOneNodeForRemoval(ungated: readonly PoolDrainState[], checks: DisruptionChecks): void {
     const { placements, health } = this.#context;
     const { pool, emptied = [] } =
       ungated.find(
         ({ pool, capacityComing }) =>
           !capacityComing && this.#drainsIn(pool).some(({ unschedulable }) => unschedulable.length > 0),
       ) ?? {};
-    if (pool) emptyOneNodeForRemoval({ pool, drains: this.#drainsIn(pool), emptied }, placements, health);
+    if (pool) emptyOneNodeForRemoval({ pool, drains: this.#drainsIn(pool), emptied }, { placements, health, checks });
   }
 
   /** Moving a pod twice is the last resort, for when neither a boot nor a removal will bring the room. */

@@ -51,7 +51,7 @@ export class NodeDrain {
   moving = false;
   /** Some pod waits for `canarySoak` to pass. */
   soaking = false;
-  readonly #working = new Set<Pod>();
+  #working: Set<Pod> | undefined;
 
   constructor(pool: PoolContext, server: ServerWithNode) {
     this.pool = pool;
@@ -70,12 +70,12 @@ export class NodeDrain {
 
   awaitWork(pod: Pod, work: CompletionWait): void {
     this.awaitedPod ??= { pod, work };
-    this.#working.add(pod);
+    (this.#working ??= new Set()).add(pod);
   }
 
   block(pod: Pod, cause: EvictionBlocker): void {
     // Work that is asked to leave and refuses still has until `workTimeout`.
-    if (this.#working.has(pod) && isStuck(cause)) return;
+    if (this.#working?.has(pod) && isStuck(cause)) return;
     // The pods of a node that is not Ready only look unready, so advice about them or their budgets would mislead.
     const block: EvictionBlocker = isStuck(cause) && !this.server.node.ready ? { kind: "nodeNotReady" } : cause;
     if (!this.blocked || (isStuck(block) && !isStuck(this.blocked.blocker))) this.blocked = { pod, blocker: block };
@@ -112,12 +112,11 @@ export class EvictionBacklog {
 
   /** `singleReplicaWebhooks` are the admission webhook backends that have just one pod. */
   constructor(drains: NodeDrain[], health: WorkloadHealth, singleReplicaWebhooks: ReadonlySet<string>) {
-    const podCount = ({ pool, server }: NodeDrain): number =>
-      pool.snapshot.cluster.loadOf(server.node.name).movable.size;
+    const podCount = ({ server }: NodeDrain): number => server.load.movable.size;
     this.drains = drains.sort((a, b) => podCount(a) - podCount(b));
     this.#health = health;
     this.#singleReplicaWebhooks = singleReplicaWebhooks;
-    for (const drain of this.drains) this.#collect(drain);
+    for (const drain of this.drains) if (podCount(drain) > 0) this.#collect(drain);
   }
 
   #drainOrderOf({ pool: { snapshot, spec } }: NodeDrain, pod: Pod): number {
@@ -133,10 +132,8 @@ export class EvictionBacklog {
       snapshot: { cluster },
       spec,
     } = drain.pool;
-    const { node } = drain.server;
-    const leaving = [...cluster.loadOf(node.name).movable].filter(([pod]) =>
-      mustLeave(cluster, spec.rollout, pod, node),
-    );
+    const { node, load } = drain.server;
+    const leaving = [...load.movable].filter(([pod]) => mustLeave(cluster, spec.rollout, pod, node));
     drain.pods.push(...leaving.map(([pod]) => pod));
     const sharing = podsSharingVolumes(
       cluster,

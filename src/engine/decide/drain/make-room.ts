@@ -1,6 +1,6 @@
 /**
  * Makes room for a pod that fits nowhere only because the free room is scattered over many nodes. Smaller pods leave
- * one of the nodes that stay, and so move a second time.
+ * one of the nodes that stay, and so move a second time. A pod that is down already may get room on an old node too.
  */
 import type { Pod, Resources } from "../../model/cluster.ts";
 import { isMakingRoom } from "../../model/node-state.ts";
@@ -53,8 +53,7 @@ function checkEviction(
 }
 
 /** Returns how much of each resource the pod would lack on the node without these pods. */
-function shortageOf(pool: PoolContext, { node }: ServerWithNode, pod: Pod, gone: readonly Pod[]): Resources {
-  const { requested } = pool.snapshot.cluster.loadOf(node.name);
+function shortageOf({ node, load: { requested } }: ServerWithNode, pod: Pod, gone: readonly Pod[]): Resources {
   const lacking = Object.entries(pod.constraints.requests).map(([resource, amount]) => {
     const freed = totalRequestOf(gone, resource);
     return [resource, amount - freed + (requested[resource] ?? 0) - (node.allocatable[resource] ?? 0)] as const;
@@ -83,7 +82,7 @@ function mayGiveWay(pool: PoolContext, { node }: ServerWithNode, pod: Pod): bool
 function planOnNode(context: MakeRoomContext, room: Omit<RoomToMake, "victims">): RoomToMake | undefined {
   const { pool, server, forPod } = room;
   const { node } = server;
-  const pods = [...pool.snapshot.cluster.loadOf(node.name).movable.keys()];
+  const pods = [...server.load.movable.keys()];
   const going = pods.filter((pod) => !isLive(pod) || context.health.isEvicted(pod));
   const sizeOf = ({ constraints }: Pod): number => shareOfNode(constraints, node.allocatable);
   const isHeld = (pod: Pod): boolean => {
@@ -97,7 +96,7 @@ function planOnNode(context: MakeRoomContext, room: Omit<RoomToMake, "victims">)
     .sort((a, b) => sizeOf(a) - sizeOf(b));
   const victims: Pod[] = [];
   const isEnough = (...more: Pod[]): boolean =>
-    Object.keys(shortageOf(pool, server, forPod, [...going, ...victims, ...more])).length === 0;
+    Object.keys(shortageOf(server, forPod, [...going, ...victims, ...more])).length === 0;
   const elsewhere = context.placements.schedulerAvoiding(node);
   while (!isEnough()) {
     // The smallest pod that is enough goes. If none is, the index of -1 takes the largest.
@@ -109,20 +108,31 @@ function planOnNode(context: MakeRoomContext, room: Omit<RoomToMake, "victims">)
   return going.length + victims.length > 0 ? { ...room, victims } : undefined;
 }
 
-function planForPod(context: MakeRoomContext, forPod: Pod): RoomToMake | undefined {
+const stayingServersOf = ({ membership }: PoolContext): ServerWithNode[] =>
+  membership.staying
+    .filter(isUp)
+    .filter(({ nodeState, readiness }) => readiness === "serving" && (!nodeState || nodeState.step === "serving"));
+
+const oldServersOf = ({ membership }: PoolContext): ServerWithNode[] =>
+  membership.leaving.filter(isUp).filter(({ nodeState }) => nodeState?.step === "fenced" && !nodeState.cordoned);
+
+function planForPod(
+  context: MakeRoomContext,
+  forPod: Pod,
+  serversOf: (pool: PoolContext) => ServerWithNode[],
+): RoomToMake | undefined {
   const rooms = context.pools.flatMap((pool) =>
-    pool.membership.staying
-      .filter(isUp)
-      .filter(({ nodeState }) => !nodeState || nodeState.step === "serving")
-      .filter(({ readiness }) => readiness === "serving")
-      .map((server) => {
-        const requests = shortageOf(pool, server, forPod, []);
-        return { pool, server, forPod, shortage: shareOfNode({ requests }, server.node.allocatable) };
-      }),
+    serversOf(pool).map((server) => {
+      const requests = shortageOf(server, forPod, []);
+      return { pool, server, forPod, shortage: shareOfNode({ requests }, server.node.allocatable) };
+    }),
   );
-  const suitable = context.placements.nodesThatOnlyLackRoomFor(forPod);
+  const suitable = context.placements.nodesThatOnlyLackRoomFor(
+    forPod,
+    rooms.map(({ server }) => server.node),
+  );
   return rooms
-    .filter(({ server }) => suitable.has(server.node))
+    .filter(({ server }) => suitable.has(server.node.name))
     .sort(
       (a, b) => Number(isMakingRoom(b.server.node)) - Number(isMakingRoom(a.server.node)) || a.shortage - b.shortage,
     )
@@ -138,16 +148,26 @@ export const findRoomToMake = (context: MakeRoomContext, pods: readonly Pod[]): 
     .values()
     .filter((pod) => !context.placements.fits(pod))
     .take(MAX_PODS_TRIED)
-    .map((pod) => planForPod(context, pod))
+    .map(
+      (pod) =>
+        planForPod(context, pod, stayingServersOf) ??
+        (context.placements.unschedulableReplacements.includes(pod)
+          ? planForPod(context, pod, oldServersOf)
+          : undefined),
+    )
     .find((plan) => plan !== undefined);
 
-/** The PreferNoSchedule taint keeps the victims from coming back, and lets in the pod that fits nowhere else. */
+/**
+ * The PreferNoSchedule taint, which an old node has already, keeps the victims from coming back and lets in the pod that
+ * fits nowhere else.
+ */
 export function makeRoom(
   { pool, server, forPod, victims }: RoomToMake,
   checks: DisruptionChecks,
   scarceRoom: ScarceRoom,
 ): void {
-  if (!ensureNodeState(pool, server.node, { step: "serving", leavingTaint: "soft" })) return;
+  const isOld = server.nodeState?.step === "fenced";
+  if (!isOld && !ensureNodeState(pool, server.node, { step: "serving", leavingTaint: "soft" })) return;
   for (const pod of victims) {
     const { queue, blocker } = checkEviction(checks, { pool, server }, pod);
     if (!queue || blocker || scarceRoom.isEndangeredBy(pod)) continue;

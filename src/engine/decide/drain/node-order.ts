@@ -15,12 +15,12 @@ export const MAX_SCORED_NODES = 200;
 const MAX_COMPARED_NODES = 50;
 /** Time counts this much either way, so that no difference in it outweighs the harm of a move. */
 const MAX_COUNTED_MS = 240_000;
-const COST = { second: 1, pod: 1, due: 2, ordinal: 0.01, work: 10_000, noCanary: 1000, harm: 500 };
+/** Each cost is in seconds, except that `due` is a factor. */
+const COST = { pod: 1, due: 2, ordinal: 0.01, work: 10_000, noCanary: 1000, harm: 500 };
 
 /** Estimates how long the node takes to empty. High ordinals are cheaper, so that they tend to go first. */
-function costOf(pool: PoolContext, { node }: ServerWithNode, needsCanary: boolean): number {
-  const { spec, snapshot } = pool;
-  const { movable } = snapshot.cluster.loadOf(node.name);
+function costOf(pool: PoolContext, { node, load: { movable } }: ServerWithNode, needsCanary: boolean): number {
+  const { spec } = pool;
   // A pod that would go down or lose its data is best left until the image is known to work.
   let isHarmful = localDataOf(pool).discarded.has(node.name);
   let cost = 0;
@@ -45,7 +45,7 @@ export function cheapestFirst(
       .map((server) => ({ server, cost: by(server) }))
       .sort((a, b) => Number(a.server.established) - Number(b.server.established) || a.cost - b.cost)
       .map(({ server }) => server);
-  const light = sorted(servers, ({ node }) => pool.snapshot.cluster.loadOf(node.name).movable.size);
+  const light = sorted(servers, ({ load }) => load.movable.size);
   const scored = sorted(light.slice(0, MAX_SCORED_NODES), (server) => costOf(pool, server, needsCanary));
   return [...scored, ...light.slice(MAX_SCORED_NODES)];
 }
@@ -79,8 +79,8 @@ export class DrainWave {
     this.#wavesLeft = Math.max(1, Math.ceil(this.#waiting.size / width));
   }
 
-  add({ node }: ServerWithNode): void {
-    for (const replicas of this.#pool.snapshot.cluster.loadOf(node.name).movable.values())
+  add({ load }: ServerWithNode): void {
+    for (const replicas of load.movable.values())
       this.#podsByWorkload.set(replicas, (this.#podsByWorkload.get(replicas) ?? 0) + 1);
   }
 
@@ -98,10 +98,9 @@ export class DrainWave {
   }
 
   #costOf(server: ServerWithNode): number {
-    const { cluster } = this.#pool.snapshot;
     const counts = new Map<WorkloadPods, number>();
     let [longestMs, dueMs] = [0, 0];
-    for (const [pod, replicas] of cluster.loadOf(server.node.name).movable) {
+    for (const [pod, replicas] of server.load.movable) {
       const before = counts.get(replicas) ?? this.#podsByWorkload.get(replicas) ?? 0;
       counts.set(replicas, before + 1);
       const { pace, perWave } = getOrCompute(this.#paces, replicas, () => this.#shareOf(pod, replicas));
@@ -109,9 +108,7 @@ export class DrainWave {
       if (before < perWave) dueMs = Math.max(dueMs, (perWave * pace.roundMs) / pace.atOnce);
     }
     const own = getOrCompute(this.#costs, server, () => costOf(this.#pool, server, this.#needsCanary));
-    return (
-      own + (COST.second * Math.max(-MAX_COUNTED_MS, Math.min(MAX_COUNTED_MS, longestMs - COST.due * dueMs))) / 1000
-    );
+    return own + Math.max(-MAX_COUNTED_MS, Math.min(MAX_COUNTED_MS, longestMs - COST.due * dueMs)) / 1000;
   }
 
   #shareOf(pod: Pod, replicas: WorkloadPods): WorkloadShare {

@@ -40,7 +40,7 @@ function drainSlotsOf({ pool, drains }: SelectionInput): { slots: number; unchec
 function selectIdleServers(pool: PoolContext, idle: readonly Server[]): Server[] {
   const chosen: Server[] = [];
   for (const server of idle) {
-    const hasPods = hasNode(server) && podsToMove(pool.snapshot.cluster, pool.spec.rollout, server.node).length > 0;
+    const hasPods = hasNode(server) && podsToMove(pool.snapshot.cluster, pool.spec.rollout, server).length > 0;
     if (!hasPods || !waitOutGracePeriod(pool, server)) chosen.push(server);
   }
   return chosen;
@@ -57,6 +57,10 @@ const isWaitingForBoot = ({ pool: { bounds, membership }, drains, needsCanary }:
   membership.removing.length === 0 &&
   drains.every(({ stalled }) => stalled) &&
   !membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain");
+
+/** No further server waits for a node to empty, so it no longer matters which drain gets the room. */
+const isLastWave = ({ pool: { bounds }, needsCanary }: SelectionInput): boolean =>
+  bounds.unrequested <= 0 && bounds.size > 0 && !needsCanary;
 
 interface WaveOptions {
   readonly candidates: readonly ServerWithNode[];
@@ -91,11 +95,16 @@ function selectWave(
   };
   chooseWhere((pods) => capacity.tryReserve(pods, { mayDisplace: mayDisplacePods(selection) }), candidates);
   // A pod that found no free room would take that of a pod of low priority.
-  if (chosen.size > 0 || selection.placements.mayPreempt || !isWaitingForBoot(selection)) return [...chosen];
+  if (chosen.size > 0 || selection.placements.mayPreempt) return [...chosen];
+  if (!isWaitingForBoot(selection) && !isLastWave(selection)) return [];
   const fits = capacity.leftover();
   chooseWhere((pods) => pods.some(fits), candidates.slice(0, MAX_SCORED_NODES));
   return [...chosen];
 }
+
+/** A drain that waits for a Job still has its other pods to place, and a further cordon would take their room. */
+const mayNeedOldNodes = ({ pods, stalled, moving, unschedulable }: NodeDrain): boolean =>
+  pods.length > 0 && (!stalled || moving || unschedulable.length > 0);
 
 /** Returns the servers whose drain should begin now. */
 export function selectServers(selection: SelectionInput, capacity: SpareCapacity, order: CordonOrder): Server[] {
@@ -104,7 +113,7 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
   const waiting = inCurrentZone(pool, membership.leaving).filter(
     (server) => !isDrainStarted(server) && server.nodeState?.step !== "restoring" && !staysInService(pool, server),
   );
-  const podsOn = ({ node }: ServerWithNode): Pod[] => podsToMove(snapshot.cluster, spec.rollout, node);
+  const podsOn = (server: ServerWithNode): Pod[] => podsToMove(snapshot.cluster, spec.rollout, server);
   const isWorking = (server: Server): server is ServerWithNode =>
     isUp(server) && (server.readiness === "serving" || podsOn(server).length > 0);
   const chosen = selectIdleServers(
@@ -120,8 +129,7 @@ export function selectServers(selection: SelectionInput, capacity: SpareCapacity
   const fitting = spareNodesAmong(pool, selection.placements, { candidates: wave, unchecked, alreadyGoing });
   // Capacity may appear only as a node empties, or may lie on other old nodes, so one node always tries to drain.
   const isTrying =
-    membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain") ||
-    drains.some(({ pods, stalled, unschedulable }) => pods.length > 0 && (!stalled || unschedulable.length > 0));
+    membership.leaving.some(({ nodeState }) => nodeState?.step === "preDrain") || drains.some(mayNeedOldNodes);
   if (fitting.length > 0 || capacityComing || isTrying || unchecked === 0) return [...chosen, ...fitting];
   const first = candidates.slice(0, MAX_SCORED_NODES).find((server) => order.mayCordon(pool, server));
   if (!first) return chosen;

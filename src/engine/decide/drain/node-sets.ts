@@ -42,8 +42,7 @@ export function nodeSetsOf(snapshot: Snapshot, pools: readonly PoolContext[]): N
   const awaitingDrain = [...avoided.keys()].filter(({ ready }) => ready);
   for (const pool of pools) {
     const { membership } = pool;
-    for (const { node } of [...membership.leaving, ...membership.removing].filter(hasNode))
-      leaving.set(node.name, pool);
+    for (const { node } of [...membership.leaving, ...membership.removing]) if (node) leaving.set(node.name, pool);
     for (const server of membership.leaving.filter(isUp)) if (!isDrainStarted(server)) awaitingDrain.push(server.node);
     for (const { node, established, readiness } of membership.staying.filter(hasNode)) {
       if (!established) added.set(node.name, pool);

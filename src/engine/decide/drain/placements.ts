@@ -59,7 +59,7 @@ export class Placements {
     this.#isDiscarded = isVolumeDiscardedBy(pools);
     const isStaying = (name: string): boolean => !nodeSets.leaving.has(name);
     this.#preemptible = preemptiblePods(snapshot, isStaying, (id) => health.spare(id));
-    this.#stayingNodes = this.#schedulerOnStayingNodes();
+    this.#stayingNodes = this.#schedulerOn(nodeSets.staying, { finalNodesFor: (pod) => this.#finalNodesFor(pod) });
     const missing = this.#missingReplicas();
     const pending = pendingPodsOf({ snapshot, health, plan: this.#activePool?.plan, fits: (pod) => this.fits(pod) });
     const isQueued = ({ pod, isReplacement }: PendingPod): boolean =>
@@ -120,7 +120,7 @@ export class Placements {
 
   /** Simulates the staying nodes, with capacity reserved only for the pods that are moving. */
   newScheduler(): Scheduler {
-    return this.#withMovingPods(this.#schedulerOnStayingNodes());
+    return this.#withMovingPods(this.#stayingNodes.withoutReservations());
   }
 
   /** Simulates the same, for the pods that are to leave this node. */
@@ -151,29 +151,31 @@ export class Placements {
       needsPlace(cluster, pod) &&
       this.#health.spare(workloadIdOf(pod)) === 0;
     return [lost, ...gone]
-      .flatMap((server) => [...cluster.loadOf(nameOf(server)).movable.keys()])
+      .flatMap(({ load }) => [...load.movable.keys()])
       .filter(needsRoom)
       .sort((a, b) => sizeOf(b) - sizeOf(a))
       .every((pod) => afterwards.reserve(pod) !== undefined || !withAll.find(needingNoRoom(pod)));
   }
 
-  nodesThatOnlyLackRoomFor(pod: Pod): Set<Node> {
+  /** Names those of the nodes that could run the pod if they had room, and no taint of the rollout's. */
+  nodesThatOnlyLackRoomFor(pod: Pod, among: readonly Node[]): Set<string> {
     const requestingNothing = { ...pod, constraints: { ...pod.constraints, requests: {} } };
-    return new Set(this.#stayingNodes.roomsFor(requestingNothing, Infinity).map(({ node }) => node));
+    const scheduler = this.#withMovingPods(this.#schedulerOn(among.map(withoutOurCordonAndTaint)));
+    return new Set(scheduler.roomsFor(requestingNothing, Infinity).map(({ node }) => node.name));
   }
 
   scarceRoomFor(waiting: readonly Pod[]): ScarceRoom {
-    const [{ cluster }, nodeSets, scheduler] = [this.#snapshot, this.#nodeSets, this.#schedulerOnStayingNodes()];
+    const [{ cluster }, nodeSets, scheduler] = [
+      this.#snapshot,
+      this.#nodeSets,
+      this.#stayingNodes.withoutReservations(),
+    ];
     return new ScarceRoom({ cluster, nodeSets, scheduler, moving: this.#reserved, waiting });
   }
 
   #withMovingPods(scheduler: Scheduler): Scheduler {
     for (const pod of this.#reserved) scheduler.reserve(pod);
     return scheduler;
-  }
-
-  #schedulerOnStayingNodes(): Scheduler {
-    return this.#schedulerOn(this.#nodeSets.staying, { finalNodesFor: (pod) => this.#finalNodesFor(pod) });
   }
 
   #schedulerOn(candidates: readonly Node[], options: Partial<SchedulerOptions> = {}): Scheduler {

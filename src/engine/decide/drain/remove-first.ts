@@ -1,9 +1,12 @@
 /** Handles pods that fit only once an emptied node is removed, as under a topology spread or with no surge. */
+import type { Pod } from "../../model/cluster.ts";
 import { workloadIdOf } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isIndividuallyRemovable, type ServerWithNode } from "../pool-members.ts";
+import type { DisruptionChecks } from "./disruption-checks.ts";
 import type { NodeDrain } from "./eviction-backlog.ts";
 import { evict } from "./evictions.ts";
+import { podsAtOnceOf } from "./move-pace.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { Placements } from "./placements.ts";
 
@@ -18,7 +21,9 @@ export function emptiedNodesBlockScheduling(
   { pool, drains, emptied }: RemoveFirstInput,
   placements: Placements,
 ): boolean {
-  if (emptied.length === 0) return false;
+  const isAnyUnschedulable =
+    placements.unschedulableReplacements.length > 0 || drains.some(({ unschedulable }) => unschedulable.length > 0);
+  if (emptied.length === 0 || !isAnyUnschedulable) return false;
   const replaced = placements.schedulerWithout(pool, emptied, true);
   if (placements.unschedulableReplacements.some((pod) => replaced.find(pod))) return true;
   const removed = placements.schedulerWithout(pool, emptied, false);
@@ -26,23 +31,35 @@ export function emptiedNodesBlockScheduling(
   return drains.some(({ unschedulable }) => unschedulable.some((pod) => !placements.fits(pod) && removed.find(pod)));
 }
 
-/** Empties one node whose last pods can all be spared until it is removed. */
-export function emptyOneNodeForRemoval(
-  { pool, drains, emptied }: RemoveFirstInput,
-  placements: Placements,
-  health: WorkloadHealth,
-): void {
-  if (pool.bounds.removable <= emptied.length) return;
-  for (const { server, pods, unschedulable } of drains) {
-    if (pods.length === 0 || unschedulable.length < pods.length) continue;
-    const workloads = new Set(pods.map(workloadIdOf));
+export interface RemoveFirstContext {
+  readonly placements: Placements;
+  readonly health: WorkloadHealth;
+  readonly checks: DisruptionChecks;
+}
+
+/** Each of these pods could be spared alone. This tells whether their workloads and budgets can spare them all. */
+function canSpareTogether({ pool, server, pods }: NodeDrain, { health, checks }: RemoveFirstContext): boolean {
+  const canSpare = ([id, [pod, ...others]]: [string, Pod[]]): boolean => {
+    const [desired, left] = [health.desired(id), health.healthy(id) - 1 - others.length];
     // An only replica that is tied to its machine has no other way through an update in place.
-    const isNeeded = (id: string): boolean => health.healthy(id) < 2 && !(server.outdated && health.desired(id) === 1);
-    if (workloads.size < pods.length || workloads.values().some(isNeeded)) continue;
+    if (!pod || left < 1) return server.outdated && desired === 1;
+    return others.length === 0 || desired - left <= podsAtOnceOf(pool.snapshot.cluster, pod, desired);
+  };
+  return (
+    Map.groupBy(pods, workloadIdOf).entries().every(canSpare) && (pods.length === 1 || !checks.jointBudgetBlocker(pods))
+  );
+}
+
+/** Empties one node whose last pods can all be spared until it is removed. */
+export function emptyOneNodeForRemoval({ pool, drains, emptied }: RemoveFirstInput, context: RemoveFirstContext): void {
+  if (pool.bounds.removable <= emptied.length) return;
+  for (const drain of drains) {
+    const { server, pods, unschedulable } = drain;
+    if (pods.length === 0 || unschedulable.length < pods.length || !canSpareTogether(drain, context)) continue;
     const { group } = server;
     const isLastOfGroup = emptied.filter((other) => other.group === group).length + 1 === group.members.length;
     if (!isIndividuallyRemovable(server) && !isLastOfGroup) continue;
-    const scheduler = placements.schedulerWithout(pool, [...emptied, server], true);
+    const scheduler = context.placements.schedulerWithout(pool, [...emptied, server], true);
     if (!pods.every((pod) => scheduler.reserve(pod))) continue;
     for (const pod of pods) evict(pool, pod);
     return;

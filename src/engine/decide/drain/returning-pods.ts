@@ -19,7 +19,10 @@ export const ignoresCordons = ({ constraints }: Pod): boolean =>
 export const toleratesEveryTaint = (pod: Pod): boolean =>
   ignoresCordons(pod) && tolerates(pod.constraints.tolerations, { key: LEAVING_TAINT, effect: "PreferNoSchedule" });
 
-/** A pod that is newer than the drain either tolerates the cordon or was bound to the node without the scheduler. */
+const passesCordons = ({ wasCreatedBound, constraints }: Pod): boolean =>
+  wasCreatedBound || tolerates(constraints.tolerations, CORDON_TAINT);
+
+/** Such a pod tolerates the cordon, was bound without the scheduler, or slipped in just before the cordon took effect. */
 export function cameDuringDrain({ createdAt }: Pod, node: Node | undefined): boolean {
   const nodeState = node && nodeStateOf(node);
   return (nodeState?.step === "draining" || nodeState?.step === "drained") && createdAt > nodeState.since;
@@ -53,7 +56,7 @@ export function goesWithServer(cluster: ClusterView, settings: RolloutSettings, 
   const isStateless = pod.claims.length + pod.hostDirectories.length === 0;
   const work = completionWaitOf(settings, pod);
   // A Job whose template names the node would put back one stuck pod after another.
-  if (work) return isStateless && pod.owner?.kind === "Job" && work.stall !== undefined;
+  if (work) return isStateless && pod.owner?.kind === "Job" && passesCordons(pod) && work.stall !== undefined;
   // The index knows the budgets only of its own copy of the pod, and this one may come from a fresh read.
   const budgets = cluster.budgetsOf(cluster.pods.get(pod.uid) ?? pod);
   const isWithinBudgets = budgets.every(

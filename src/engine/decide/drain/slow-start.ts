@@ -3,7 +3,6 @@ import type { Pod } from "../../model/cluster.ts";
 import { isHealthy, podId, workloadIdOf } from "../../model/pods.ts";
 import { canarySoakOf } from "../../../config/schema/base-pool.ts";
 import type { PoolContext } from "../pool-context.ts";
-import { hasNode } from "../pool-members.ts";
 import { formatDuration } from "../../../lib/text.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
 
@@ -49,19 +48,14 @@ export const awaitNodeSoak = ({ plan, spec, membership }: PoolContext): boolean 
       readiness !== "proving" && plan.waitUntil((nodeState?.since ?? 0) + canarySoakOf(spec.rollout)),
   );
 
-export const podsOnNewNodes = ({ membership, snapshot }: PoolContext): IteratorObject<Pod> =>
-  membership.staying
-    .values()
-    .filter(hasNode)
-    .flatMap(({ node }) => snapshot.cluster.loadOf(node.name).movable.keys());
+export const podsOnNewNodes = ({ membership }: PoolContext): IteratorObject<Pod> =>
+  membership.staying.values().flatMap(({ load }) => load.movable.keys());
 
 function advanceSlowStartWindow(pools: readonly PoolContext[], { inFlight }: WorkloadRecovery): SlowStartWindow {
   const sumOf = (count: (pool: PoolContext) => number): number => pools.reduce((sum, pool) => sum + count(pool), 0);
   const used = sumOf((pool) => inFlight.get(pool) ?? 0);
   if (pools.some((pool) => podsOnNewNodes(pool).some((pod) => awaitPodSoak(pool, pod)))) {
-    const healthyPods = sumOf(({ membership, snapshot }) =>
-      membership.staying.reduce((sum, { node }) => sum + snapshot.cluster.loadOf(node?.name ?? "").healthy, 0),
-    );
+    const healthyPods = sumOf(({ membership }) => membership.staying.reduce((sum, { load }) => sum + load.healthy, 0));
     return { healthyPods, used, canary: undefined };
   }
   // Pods that the rollout did not move may be too short-lived to finish a soak, so none of them is the canary.

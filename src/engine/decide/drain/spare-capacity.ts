@@ -12,8 +12,10 @@ const MAX_LOOKAHEAD_PODS = 2000;
 const REFILL_BELOW_PODS = 1200;
 
 /** Lists the pods whose replacements will have to be scheduled elsewhere. */
-export const podsToPlace = ({ snapshot, spec }: PoolContext, { node }: ServerWithNode): Pod[] =>
-  podsToMove(snapshot.cluster, spec.rollout, node).filter((pod) => needsPlaceNow(snapshot.cluster, spec.rollout, pod));
+export const podsToPlace = ({ snapshot, spec }: PoolContext, server: ServerWithNode): Pod[] =>
+  podsToMove(snapshot.cluster, spec.rollout, server).filter((pod) =>
+    needsPlaceNow(snapshot.cluster, spec.rollout, pod),
+  );
 
 /** Tracks the capacity of the staying nodes that no drain has reserved yet. All pools share it. */
 export class SpareCapacity {

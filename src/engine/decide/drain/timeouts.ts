@@ -31,7 +31,7 @@ interface DrainWait {
   readonly describe: () => string;
 }
 
-function waitsOf({ pool, server: { node }, blocked, pods, awaitedPod }: NodeDrain): DrainWait[] {
+function waitsOf({ pool, server, blocked, pods, awaitedPod }: NodeDrain): DrainWait[] {
   // A pod that only comes after an unfinished Job falls under that Job's timeout.
   if (blocked && (!awaitedPod || blocked.blocker.kind !== "last")) {
     return [
@@ -42,10 +42,10 @@ function waitsOf({ pool, server: { node }, blocked, pods, awaitedPod }: NodeDrai
       },
     ];
   }
-  const volumes = pods.length === 0 ? volumesToDetach(pool.snapshot.cluster, node) : [];
+  const volumes = pods.length === 0 ? volumesToDetach(pool.snapshot.cluster, server) : [];
   if (volumes.length === 0) return [];
   const describe = (): string =>
-    `node ${node.name}: ${formatList(volumes)} still attached. The CSI driver detaches them.`;
+    `node ${server.node.name}: ${formatList(volumes)} still attached. The CSI driver detaches them.`;
   return [{ reason: "VolumesAttached", needsAttention: false, describe }];
 }
 

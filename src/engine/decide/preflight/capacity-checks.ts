@@ -187,9 +187,9 @@ function mayNeedUnknownDevices(pool: PoolContext, { constraints }: Pod): boolean
 /** Kubernetes deletes a pod that does not tolerate a new NoExecute taint at once, whatever its budget. */
 export function checkNoExecuteTaints(pool: PoolContext, findings: PodFindings): void {
   const evicting = nodeMetadataOf(pool).taints.filter(({ effect }) => effect === "NoExecute");
-  for (const { node } of evicting.length > 0 ? pool.membership.staying.filter(hasNode) : []) {
+  for (const { node, load } of evicting.length > 0 ? pool.membership.staying.filter(hasNode) : []) {
     const added = evicting.filter((taint) => !node.taints.some((other) => isSameTaint(taint, other)));
-    for (const pod of pool.snapshot.cluster.loadOf(node.name).movable.keys()) {
+    for (const pod of load.movable.keys()) {
       const taint = added.find((candidate) => !tolerates(pod.constraints.tolerations, candidate));
       if (!taint || !isLive(pod)) continue;
       const text = `the NoExecute taint ${taint.key} would delete it with no regard for its budget. Use NoSchedule, or add the taint together with a new image.`;

@@ -30,6 +30,7 @@ import { inPlaceConflicts, serverCheckErrors, replacementConflicts } from "./ser
 import type { JournalWithOperation } from "./operation.ts";
 import { resolveOwnership } from "./ownership.ts";
 import { withPending, withPendingId } from "./pending-operation.ts";
+import { checkRestarts } from "./restart-checks.ts";
 import { rollbackLimitErrors } from "./rollback-limit.ts";
 import { checkPod } from "./pod-checks.ts";
 import { checkCapacity, checkNoExecuteTaints, losesCapacity } from "./capacity-checks.ts";
@@ -38,11 +39,11 @@ import { storedStateErrors } from "./stored-state-checks.ts";
 import { withUpkeep } from "./upkeep.ts";
 
 /** Lists the pods that have to move. The healthy pods of a Deployment are alike, so one may stand for the rest. */
-function leavingPods({ membership, snapshot, spec }: PoolContext, onePerDeployment: boolean): Pod[] {
+function leavingPods({ membership, spec }: PoolContext, onePerDeployment: boolean): Pod[] {
   const seen = new Set<WorkloadPods>();
   const pods: Pod[] = [];
-  for (const { node } of membership.leaving.filter(isUp)) {
-    for (const [pod, replicas] of snapshot.cluster.loadOf(node.name).movable) {
+  for (const { load } of membership.leaving.filter(isUp)) {
+    for (const [pod, replicas] of load.movable) {
       const isRepeat = onePerDeployment && pod.ready && pod.owner?.kind === "Deployment";
       if ((isRepeat && seen.has(replicas)) || !isLive(pod) || isSkipped(spec.rollout, pod)) continue;
       if (isRepeat) seen.add(replicas);
@@ -64,6 +65,7 @@ function checkPods(pool: PoolContext, others: readonly PoolContext[], kind: Oper
   if (kind === "fresh") {
     for (const pod of pods) checkPod(pool, pod, findings);
     checkSharedVolumes(pool, others, leavingPods(pool, false), findings);
+    checkRestarts(pool, findings);
   }
   if (kind === "fresh" || (kind === "redirected" && !operation.target)) {
     checkCapacity(

@@ -11,10 +11,10 @@ export function inServiceCounts({ membership, spec, snapshot }: PoolContext): { 
     !isDrainStarted(server) &&
     server.nodeState?.step !== "entering" &&
     server.nodeState?.step !== "restoring";
-  const drains = ({ nodeState, node }: Server): boolean => {
+  const drains = ({ nodeState, node, load }: Server): boolean => {
     if (!node || nodeState?.was) return false;
     if (nodeState?.step !== "draining") return nodeState?.step === "preDrain";
-    return spec.hooks.postDrain.length > 0 || !isNodeEmpty(snapshot.cluster, spec.rollout, node);
+    return spec.hooks.postDrain.length > 0 || !isNodeEmpty(snapshot.cluster, spec.rollout, { node, load });
   };
   return {
     serving: membership.staying.filter(serves).length + membership.leaving.filter(serves).length,

@@ -139,9 +139,9 @@ class NewNodeReconciler {
     ensureNodeState(pool, server.node, { step: pool.spec.hooks.nodeInService.length > 0 ? "entering" : "serving" });
   }
 
-  #waitForRequiredPods({ node, member }: ServerWithNode): boolean {
-    const { plan, spec, snapshot } = this.#pool;
-    const { movable, nodeBound } = snapshot.cluster.loadOf(node.name);
+  #waitForRequiredPods({ node, member, load }: ServerWithNode): boolean {
+    const { plan, spec } = this.#pool;
+    const { movable, nodeBound } = load;
     const awaited = spec.hooks.nodeInService
       .flatMap(({ waitForPods }) => waitForPods ?? [])
       .find((match) => ![...movable.keys(), ...nodeBound].some((pod) => isHealthy(pod) && isMatchedBy(match, pod)));

@@ -34,19 +34,17 @@ export function keepInService(pool: PoolContext, server: Server, leavingTaint: L
  * An empty server has no pods to move and no data to keep. One that is off runs nothing, whatever the cluster shows.
  */
 export function isServerEmpty(pool: PoolContext, server: Server): boolean {
-  const { node, member } = server;
   if (hasProtectedData(pool, server)) return false;
-  if (!node) return !isNodeDeleted(pool, server);
-  return member.status === "off" || isNodeEmpty(pool.snapshot.cluster, pool.spec.rollout, node);
+  if (!hasNode(server)) return !isNodeDeleted(pool, server);
+  return server.member.status === "off" || isNodeEmpty(pool.snapshot.cluster, pool.spec.rollout, server);
 }
 
 /**
  * Kubernetes detaches a dead node's volumes early only while its Node bears the out-of-service taint. If that Node goes
  * first, their pods stay down for six minutes more.
  */
-function waitForVolumeDetach({ plan, snapshot: { cluster } }: PoolContext, { node }: ServerWithNode): boolean {
-  const { nodeBound } = cluster.loadOf(node.name);
-  const volumes = lingeringVolumes(cluster, node, cluster.attachmentsOn(node.name), nodeBound);
+function waitForVolumeDetach({ plan, snapshot: { cluster } }: PoolContext, { node, load }: ServerWithNode): boolean {
+  const volumes = lingeringVolumes(cluster, node, cluster.attachmentsOn(node.name), load.nodeBound);
   const describe = (): string => `${formatList(volumes)} to detach from node ${node.name}, whose server is off`;
   return (
     volumes.length === 0 ||

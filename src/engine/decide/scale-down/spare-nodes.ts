@@ -10,12 +10,10 @@ import { isServerEmpty } from "./leaving-nodes.ts";
 const MAX_LOSSES_TRIED = 8;
 
 /** Lists the fullest node of each zone, since volumes cannot leave their zone, and then the fullest of the rest. */
-function worstLosses({ snapshot }: PoolContext, servers: readonly ServerWithNode[]): ServerWithNode[] {
-  const loadOf = ({ node }: ServerWithNode): number =>
-    shareOfNode({ requests: snapshot.cluster.loadOf(node.name).requested }, node.allocatable);
+function worstLosses(servers: readonly ServerWithNode[]): ServerWithNode[] {
   const fullestFirst = servers
-    .map((server) => ({ server, load: loadOf(server) }))
-    .sort((a, b) => b.load - a.load)
+    .map((server) => ({ server, share: shareOfNode({ requests: server.load.requested }, server.node.allocatable) }))
+    .sort((a, b) => b.share - a.share)
     .map(({ server }) => server);
   const ofEachZone = [...Map.groupBy(fullestFirst, ({ node }) => zoneOf(node)).values()].flatMap((inZone) =>
     inZone.slice(0, 1),
@@ -26,7 +24,7 @@ function worstLosses({ snapshot }: PoolContext, servers: readonly ServerWithNode
 function canLoseOneMore(pool: PoolContext, placements: Placements, going: ReadonlySet<Server>): boolean {
   const { staying, leaving } = pool.membership;
   const left = [...staying, ...leaving].filter(isUp).filter((server) => !going.has(server));
-  return worstLosses(pool, left).every((lost) => placements.canLose(pool, lost, going));
+  return worstLosses(left).every((lost) => placements.canLose(pool, lost, going));
 }
 
 export interface SpareNodesQuestion {

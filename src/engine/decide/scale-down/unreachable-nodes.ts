@@ -21,10 +21,12 @@ export const isUnreachable = ({ unreachable }: Node): boolean => unreachable;
 
 /** Only a power-off can show that this server's pods have stopped. */
 export function needsPowerOff(pool: PoolContext, server: Server): boolean {
-  const { node, member } = server;
+  const { node, member, load } = server;
   if (!node) return isNodeDeleted(pool, server);
   return (
-    member.status === "running" && isUnreachable(node) && !isNodeEmpty(pool.snapshot.cluster, pool.spec.rollout, node)
+    member.status === "running" &&
+    isUnreachable(node) &&
+    !isNodeEmpty(pool.snapshot.cluster, pool.spec.rollout, { node, load })
   );
 }
 

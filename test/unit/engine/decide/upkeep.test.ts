@@ -122,6 +122,29 @@ describe("a new revision, on the model", () => {
     await rollCleanly(sim, sameImage(sim, { ...REBOOT, revision: 2 }));
   });
 
+  describe("with two replicas whose volumes are on one node", () => {
+    const on = [0, 0, 1, 2].map((index) => `workers-blue-${index}`);
+    const withDatabase = (options) =>
+      pool({ workloads: [statefulSet("db", 4, { volumes: 1, localBy: "kubernetes.io/hostname", on, ...options })] });
+
+    it("reboots that node if their budget can spare both", async () => {
+      const sim = await withDatabase({ maxUnavailable: 2, parallel: true });
+      await rollCleanly(sim, sameImage(sim, { ...REBOOT, revision: 2 }));
+    });
+
+    for (const [options, cause] of [
+      [{ maxUnavailable: 1, parallel: true }, /PodDisruptionBudget default\/db does not allow that/],
+      [{ parallel: true }, /cannot spare that many/],
+      [{ maxUnavailable: 2 }, /is OrderedReady/],
+      [{ maxUnavailable: 2, parallel: true, on: on.map(() => on[0]) }, /has no others/],
+    ]) {
+      it(`refuses before the first drain if the workload ${cause.source}`, async () => {
+        const sim = await withDatabase(options);
+        await assertRefused(sim, sameImage(sim, { ...REBOOT, revision: 2 }), cause);
+      });
+    }
+  });
+
   it("refuses an image that a reboot would not bring", async () => {
     const sim = await pool();
     await assertRefused(sim, sim.goal("workers", REBOOT), /^image: cannot change in place/);

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { selectorOf } from "../../../../src/engine/model/selectors.ts";
-import { adopted, deployment, job, OLD_IMAGE, roll } from "../../../support/model/index.ts";
+import { adopted, deployment, job, launch, OLD_IMAGE, roll } from "../../../support/model/index.ts";
 import { createPod, customOwner, setBudget } from "../../../support/model/operators.ts";
 import { planAhead } from "../../../support/model/plans.ts";
 import * as make from "../../../support/objects.ts";
@@ -115,6 +115,20 @@ describe("work that runs once, on the model", () => {
     const evictions = logCalls(sim, "cluster.evict");
     await rollCleanly(sim, sim.goal("workers"));
     assert.equal(evictions.filter(({ subject }) => subject === "default/step").length, 1);
+  });
+
+  it("lets a Job's pod finish that the scheduler bound just after the cordon", async () => {
+    const sim = await adopted({ pools: { workers: 2 }, workloads: [web] });
+    const owner = make.owner("step", "Job");
+    sim.world.behaviours.set(owner.id, { runMs: HOUR, startMs: 30_000 });
+    const end = endOf(sim);
+    const { outcomes } = launch(sim, [sim.goal("workers", quick())]);
+    const { nodes } = sim.world.store;
+    await sim.clock.until(() => nodes.get("workers-blue-0").cordoned);
+    await sim.clock.advance(1000);
+    createPod(sim, "step", { owner, restartPolicy: "Never", nodeName: "workers-blue-0" });
+    await sim.clock.run(outcomes);
+    assert.equal(end.phase, "Succeeded");
   });
 
   it("gives a step under a budget that allows nothing the whole of workTimeout", async () => {

@@ -39,7 +39,8 @@ async function addLicensed(sim) {
 async function addHardSpread(sim) {
   const spread = { selector: selectorOf({ app: "spread" }), topologyKey: HOST, maxSkew: 1, minDomains: 1 };
   const needs = { spread: [{ ...spread, honoursNodeAffinity: true, honoursTaints: false }] };
-  sim.deploy(deployment("spread", 3 * nodes(sim).length, { cpu: 10, needs, pod: { ephemeralClaims: ["scratch"] } }));
+  const options = { cpu: 10, maxUnavailable: 1, needs, pod: { ephemeralClaims: ["scratch"] } };
+  sim.deploy(deployment("spread", 3 * nodes(sim).length, options));
   await sim.clock.advance(60_000);
 }
 
