@@ -92,6 +92,11 @@ describe("the engine under faults that once got the better of it", () => {
     }
   });
 
+  it("cordons no further node while one that waits for a Job still has pods to place", async () => {
+    const { end, broken } = await runWithFaults({ seed: 28, kind: "reboot", hasHazards: true, faults: [] });
+    assert.deepEqual([end.kind, broken], ["done", []]);
+  });
+
   it("makes room within the surge to repair the old group in a rollback", async () => {
     const faults = [at("deletedServer", 2)];
     const { end } = await runWithFaults({

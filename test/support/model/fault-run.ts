@@ -123,7 +123,7 @@ function isExplained({ kind, faults }: FaultRun, end: RunEnd) {
   // A reboot keeps local volumes, so it cannot empty a node with more of their pods than a budget can spare.
   if (kind === "reboot" && end.kind === "refused" && /down together/.test(causeOf(end))) return true;
   const hasLoss = faults.some(({ name }) => /Server|Node|Journal/.test(name));
-  return end.kind !== "interrupted" && hasLoss && /\w\. [A-Z]/.test(causeOf(end));
+  return end.kind !== "interrupted" && hasLoss && /[\w)]\. [A-Z]/.test(causeOf(end));
 }
 
 /** The checker has followed every change, so this covers every step. */

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { isMakingRoom } from "../../../../src/engine/model/node-state.ts";
 import { CROWDED } from "../../../bench/mixes.ts";
 import { scenarioOf } from "../../../bench/model/scenario.ts";
-import { adopted, deployment, job, launch } from "../../../support/model/index.ts";
+import { adopted, deployment, launch } from "../../../support/model/index.ts";
 import { quick, rollCleanly } from "../support.ts";
 
 /** The order in which workloads are deployed decides where their pods start. */
@@ -35,14 +35,6 @@ describe("a pool whose nodes are 80% full", () => {
     const sim = await scenarioOf(CROWDED);
     const { notices } = await rollCleanly(sim, sim.goal("workers", quick({ maxSurge: 0, maxUnavailable: 1 })));
     assert.ok(notices.some((text) => /leaves node workers-blue-\d, to make room for pod default\/db-2/.test(text)));
-  });
-
-  it("cordons no further node while one that waits for a Job still has pods to place", async () => {
-    const sim = await adopted({
-      pools: { workers: 4 },
-      workloads: [job("batch", 4, { runMs: 300_000, onePerNode: true }), deployment("web", 20, { cpu: 500 })],
-    });
-    await rollCleanly(sim, sim.goal("workers", { ...quick(), inPlace: { method: "rebuild" } }));
   });
 
   it("moves pods into the room that is left while the next servers boot", async () => {
