@@ -92,10 +92,38 @@ describe("the engine under faults that once got the better of it", () => {
     }
   });
 
-  it("cordons no further node while one that waits for a Job still has pods to place", async () => {
-    const { end, broken } = await runWithFaults({ seed: 28, kind: "reboot", hasHazards: true, faults: [] });
-    assert.deepEqual([end.kind, broken], ["done", []]);
-  });
+  const after = (name, write) => ({ name, write, phase: "after" });
+  const hard = { hasHazards: true, hasHooks: true };
+  const ENDINGS = {
+    "cordons no further node while one that waits for a Job still has pods to place": [
+      { seed: 28, kind: "reboot", hasHazards: true, faults: [] },
+      ["done"],
+    ],
+    "gives up the data of one replica at a time, though their server is off": [
+      { seed: 852_955, kind: "controlPlane", ...hard, faults: [after("stoppedServer", 61)] },
+      ["done"],
+    ],
+    "evicts a released pod at the canary gate, after another pod has become the canary": [
+      {
+        seed: 771_243,
+        kind: "grow",
+        ...hard,
+        pace: "auto",
+        faults: [after("unreachableNode", 13), after("lostJournal", 13)],
+      },
+      ["interrupted", "done"],
+    ],
+    "deletes no pod past its budget that has become Ready since the watch showed it": [
+      { seed: 801_818, kind: "grow", pace: "auto", badImage: "flaps", faults: [at("deletedServer", 14)] },
+      ["rolledBack"],
+    ],
+  };
+  for (const [title, [run, kinds]] of Object.entries(ENDINGS)) {
+    it(title, async () => {
+      const { ends, broken } = await runWithFaults(run);
+      assert.deepEqual([ends.map(({ kind }) => kind), broken], [kinds, []]);
+    });
+  }
 
   it("makes room within the surge to repair the old group in a rollback", async () => {
     const faults = [at("deletedServer", 2)];

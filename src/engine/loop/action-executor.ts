@@ -7,7 +7,7 @@ import { keepsDisks } from "../model/in-place.ts";
 import { isOutOfService } from "../model/node-state.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node, Pod, Workload } from "../model/cluster.ts";
-import type { Ports } from "../ports.ts";
+import type { EvictionReply, Ports } from "../ports.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import type { EtcdPoller } from "./etcd-poller.ts";
 import { saveDiagnostics } from "./diagnostics.ts";
@@ -84,6 +84,19 @@ async function stopServer(deps: ActionDependencies, goal: Goal, server: Server):
   await verifyQuorum(deps, goal, { pick: (members) => etcdMembersOn(members, hostOf(server)), leaves: false });
   deps.requireLock();
   await driver.stopServer(server.member.id);
+}
+
+/** A pod that is Ready by now is only evicted, since a watch that lags must not get it past its budget. */
+async function deletePod(
+  { ports: { cluster }, requireLock }: ActionDependencies,
+  { pod, onlyIfUnready }: ActionOf<"deletePod">,
+): Promise<EvictionReply> {
+  const { nodeName = "" } = pod;
+  const present = onlyIfUnready ? ((await cluster.readNodes([nodeName])).get(nodeName)?.pods ?? []) : [];
+  requireLock();
+  if (present.some(({ uid, ready }) => uid === pod.uid && ready)) return cluster.evict(pod);
+  await cluster.deletePod(pod);
+  return { kind: "accepted" };
 }
 
 export class ActionExecutor {
@@ -239,8 +252,7 @@ export class ActionExecutor {
     if (!expectations.isStillLive(pod.uid)) return;
     // The budget is looked up again, because the action's copy dates from before the eviction waited in its queue.
     const [budget] = this.#deps.index.budgetsOf(this.#deps.index.pods.get(pod.uid) ?? pod);
-    if (action.kind === "deletePod") await ports.cluster.deletePod(pod);
-    const reply = action.kind === "evict" ? await ports.cluster.evict(pod) : ({ kind: "accepted" } as const);
+    const reply = action.kind === "evict" ? await ports.cluster.evict(pod) : await deletePod(this.#deps, action);
     expectations.recordEvictionReply(pod, reply, budget, ports.clock.now());
     if (reply.kind !== "accepted") return;
     rollout.podsMoved++;

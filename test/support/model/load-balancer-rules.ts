@@ -110,7 +110,9 @@ export class LoadBalancerRules {
 
   #onLabelChange(node: Node) {
     if (isExcluded(node)) {
-      this.#excludedAt.set(node.name, this.#world.clock.now());
+      // A node that has never worked has no connections to wait for.
+      const hasWorked = node.ready || !this.#unproven.has(node.name);
+      this.#excludedAt.set(node.name, hasWorked ? this.#world.clock.now() : -Infinity);
       if (node.ready) this.#checkMembers(node);
     } else if (!this.#excludedAt.has(node.name)) {
       this.#findings.add("Leave no trace", `someone else's label ${EXCLUSION} was taken from node ${node.name}`);

@@ -117,7 +117,7 @@ class DrainPass {
     for (const { pool } of this.#poolStates) stopMakingRoom(pool, room);
     const chosen = this.#select();
     const isMoving = this.#poolStates
-      .filter((poolState) => !this.#isGateClosed(poolState))
+      .filter((poolState) => this.#mayEvict(poolState))
       .some(({ pool, started }) =>
         [...started, ...pool.membership.leaving.filter((server) => chosen.has(server))].some(
           (server) => !pool.forced && !isServerEmpty(pool, server),
@@ -143,6 +143,11 @@ class DrainPass {
     return gate === "held" || (gate === "canary" && this.#context.windows.get(pool)?.healthyPods !== 0);
   }
 
+  /** A canary that was started as a successor is moved only once its released pod has left. */
+  #mayEvict(poolState: PoolDrainState): boolean {
+    return !this.#isGateClosed(poolState) || (poolState.gate === "canary" && surgesOf(poolState.pool).pods.length > 0);
+  }
+
   /** Returns the room that is being made, if any is. */
   #evict(): RoomToMake | undefined {
     const { snapshot, recovery, health } = this.#context;
@@ -150,12 +155,9 @@ class DrainPass {
     const ungated = this.#poolStates.filter((poolState) => !this.#isGateClosed(poolState));
     for (const { pool, started, gate } of this.#poolStates)
       if (gate !== "held") planClaimReplacements(pool, started, health);
-    // A canary that was started as a successor is moved only once its released pod has left.
-    const finishing = this.#poolStates.filter(
-      (poolState) => poolState.gate === "canary" && surgesOf(poolState.pool).pods.length > 0,
-    );
+    const evicting = this.#poolStates.filter((poolState) => this.#mayEvict(poolState));
     const backlog = new EvictionBacklog(
-      [...new Set([...ungated, ...finishing])].flatMap(({ pool }) => this.#drainsIn(pool)),
+      evicting.flatMap(({ pool }) => this.#drainsIn(pool)),
       health,
       webhookBackends.singleReplica,
     );
@@ -163,7 +165,7 @@ class DrainPass {
     const halt = this.#haltReasonOf(webhookBackends, taintStrength);
     this.#paused = halt !== undefined;
     if (halt !== undefined) {
-      for (const poolState of ungated)
+      for (const poolState of evicting)
         if (!this.#areNewNodesFailing(poolState) && this.#drainsIn(poolState.pool).length > 0)
           poolState.pool.plan.wait({ reason: halt.reason, describe: () => halt.message });
       return undefined;

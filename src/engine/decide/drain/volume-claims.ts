@@ -28,15 +28,30 @@ function nodeLocalDiscardedVolumes(pool: PoolContext, server: Server): Volume[] 
 export const hasNodeLocalDiscardedVolumes = (pool: PoolContext, server: Server): boolean =>
   server.member.status !== "off" && nodeLocalDiscardedVolumes(pool, server).length > 0;
 
+/** Tells whether each unhealthy sibling is down only because its own data is to go, and comes after this pod. */
+function isFirstToLoseData(pool: PoolContext, pod: Pod, health: WorkloadHealth): boolean {
+  const { cluster } = pool.snapshot;
+  const id = workloadIdOf(pod);
+  const pods = [...(cluster.replicas.get(id)?.pods ?? [])];
+  // A pod is missing for a moment while its claims are replaced. An ordered StatefulSet also holds back later ones.
+  if (pods.length < health.desired(id) && !cluster.workloads.get(id)?.ordered) return false;
+  const { discardedVolumes } = localDataOf(pool);
+  const comesLater = (other: Pod): boolean =>
+    other.name > pod.name &&
+    !other.isReplacingClaims &&
+    cluster.volumesOf(other).some((each) => discardedVolumes.has(each));
+  return pods.every((other) => other === pod || isHealthy(other) || comesLater(other));
+}
+
 /** A replica that lost its pod in some other way keeps its data until all the others are healthy. */
-function mayReplaceClaims({ snapshot }: PoolContext, server: Server, pod: Pod, health: WorkloadHealth): boolean {
+function mayReplaceClaims(pool: PoolContext, server: Server, pod: Pod, health: WorkloadHealth): boolean {
+  const { snapshot } = pool;
   const id = workloadIdOf(pod);
   const lastEvicted = snapshot.expectations.moves.get(id)?.evictedPods.at(-1);
   if (lastEvicted?.claims.some((claim) => pod.claims.includes(claim))) return true;
   if (health.healthy(id) >= health.desired(id) - 1) return true;
-  const siblings = snapshot.cluster.replicas.get(id)?.pods.values();
-  // Data on a server that is off serves no replica, so only a sibling that is starting is worth waiting for.
-  return server.member.status === "off" && !siblings?.some((other) => other.nodeName && !isHealthy(other));
+  // The replicas of a server that is off would otherwise wait for each other.
+  return server.member.status === "off" && isFirstToLoseData(pool, pod, health);
 }
 
 function replaceClaims({ plan }: PoolContext, pod: Pod, volumes: readonly Volume[]): void {
