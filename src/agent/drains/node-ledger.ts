@@ -1,9 +1,9 @@
 import type { z } from "zod";
-import { removeConfigMapKey, stateConfigMap } from "../../clients/kubernetes/state/config-maps.ts";
+import { removeConfigMapKey, setConfigMapKey, stateConfigMap } from "../../clients/kubernetes/state/config-maps.ts";
 import type { KubeClient } from "../../clients/kubernetes/http/client.ts";
-import { ignoring, isNotFound } from "../../clients/kubernetes/http/errors.ts";
 import { STATE_NAMESPACE } from "../../lib/state-namespace.ts";
 import { RolloutError } from "../../lib/errors.ts";
+import { parseStored } from "../../lib/versioned-json.ts";
 
 /** This stores an entry for each node in a ConfigMap. The Nodes cannot hold them, as others may delete a Node. */
 export class NodeLedger<Entry extends { readonly node: string }> {
@@ -22,11 +22,8 @@ export class NodeLedger<Entry extends { readonly node: string }> {
     return Object.entries(data).map(([node, text]) => this.#parse(node, text));
   }
 
-  async put(entry: Entry): Promise<void> {
-    const data = { [entry.node]: JSON.stringify(entry) };
-    if (await stateConfigMap(this.#api, this.#name).patch({ data }).catch(ignoring(isNotFound))) return;
-    const body = { apiVersion: "v1", kind: "ConfigMap", metadata: { name: this.#name }, data };
-    await stateConfigMap(this.#api, this.#name).create(body);
+  put(entry: Entry): Promise<void> {
+    return setConfigMapKey(this.#api, this.#name, entry.node, JSON.stringify(entry));
   }
 
   remove({ node }: Entry): Promise<void> {
@@ -34,13 +31,11 @@ export class NodeLedger<Entry extends { readonly node: string }> {
   }
 
   #parse(node: string, text: string): Entry {
-    try {
-      return this.#schema.parse(JSON.parse(text));
-    } catch {
-      throw new RolloutError(
-        "StateCorrupted",
-        `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${this.#name} cannot be read. Run the release that wrote it, or remove it.`,
-      );
-    }
+    const entry = parseStored(this.#schema, text);
+    if (entry) return entry;
+    throw new RolloutError(
+      "StateCorrupted",
+      `The entry ${node} of ConfigMap ${STATE_NAMESPACE}/${this.#name} cannot be read. Run the release that wrote it, or remove it.`,
+    );
   }
 }
