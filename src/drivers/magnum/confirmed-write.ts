@@ -1,26 +1,7 @@
 import prettyMs from "pretty-ms";
 import { transientError, RolloutError } from "../../lib/errors.ts";
+import { pollUntil } from "../../lib/poll.ts";
 import { isLostReply } from "../../clients/openstack/http/reply.ts";
-import { pollDelayMs } from "../../lib/backoff.ts";
-import { sleep } from "../../lib/clock.ts";
-import { monotonicClock } from "../../lib/system-clock.ts";
-
-const POLL_LIMITS = { firstMs: 50, maxMs: 1000 };
-
-/** Returns false if the time runs out. */
-export async function pollUntil(
-  condition: () => Promise<boolean>,
-  timeoutMs: number,
-  signal: AbortSignal,
-): Promise<boolean> {
-  const start = performance.now();
-  for (let waited = 0; waited < timeoutMs; waited = performance.now() - start) {
-    await sleep(monotonicClock, pollDelayMs(POLL_LIMITS, waited), signal);
-    signal.throwIfAborted();
-    if (await condition()) return true;
-  }
-  return false;
-}
 
 export interface MagnumWrite {
   /** These words complete the phrase "the request to" in a message. */

@@ -5,7 +5,7 @@ import type { Node } from "../../engine/model/cluster.ts";
 import type { GroupRequest, PoolDriver } from "../../engine/ports.ts";
 import { requireResizable, type WriteTarget } from "./resize-checks.ts";
 import type { MagnumClients } from "./clients.ts";
-import { sendAndConfirm, pollUntil, type MagnumWrite } from "./confirmed-write.ts";
+import { sendAndConfirm, type MagnumWrite } from "./confirmed-write.ts";
 import {
   capabilitiesOf,
   driverByStackId,
@@ -34,6 +34,7 @@ import { HelmRelease } from "./helm-release.ts";
 import { nodesToRemove, unsafeScaleDownReason, notDeleting, vacantIndexes } from "./scale-down.ts";
 import { sleep } from "../../lib/clock.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
+import { pollUntil } from "../../lib/poll.ts";
 
 /**
  * Under Heat, a deletion shows only when Magnum next refreshes its statuses, which it does every 10 seconds:

@@ -1,9 +1,10 @@
 import type { MagnumClients } from "./clients.ts";
-import { type MagnumWrite, pollUntil } from "./confirmed-write.ts";
+import type { MagnumWrite } from "./confirmed-write.ts";
 import { type GroupRecord, type GroupSummary, isDeleting } from "../../clients/openstack/magnum/records.ts";
 import { sleep } from "../../lib/clock.ts";
 import { RolloutError, transientError } from "../../lib/errors.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
+import { pollUntil } from "../../lib/poll.ts";
 import { type GroupWrites, TIMESTAMP_RESOLUTION_MS } from "./group-writes.ts";
 import { awaitHelmUpgrade, hasLostToAnotherUpgrade } from "./helm-upgrade.ts";
 import type { MagnumObserver } from "./observer.ts";

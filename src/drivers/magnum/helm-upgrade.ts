@@ -5,7 +5,7 @@
  * https://github.com/helm/helm/blob/e9b85e4d/pkg/action/upgrade.go
  */
 import { type GroupRecord, hasFailed, isInProgress } from "../../clients/openstack/magnum/records.ts";
-import { pollUntil } from "./confirmed-write.ts";
+import { pollUntil } from "../../lib/poll.ts";
 
 const CONFLICT = /another operation \(install\/upgrade\/rollback\) is in progress|release: already exists/;
 

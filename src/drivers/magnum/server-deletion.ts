@@ -1,8 +1,8 @@
 /** Deletes a node group's servers through Nova, where Magnum cannot. */
 import type { Member } from "../../engine/model/cloud.ts";
 import { transientError } from "../../lib/errors.ts";
+import { pollUntil } from "../../lib/poll.ts";
 import type { MagnumClients } from "./clients.ts";
-import { pollUntil } from "./confirmed-write.ts";
 import { notDeleting } from "./scale-down.ts";
 
 const SERVER_DELETE_TIMEOUT_MS = 120_000;

@@ -72,9 +72,9 @@ async function findServerByName(
   name: string,
   timeoutMs: number,
 ): Promise<string | undefined> {
-  const deadline = Date.now() + timeoutMs;
+  const deadline = performance.now() + timeoutMs;
   for (;;) {
-    const isLast = Date.now() >= deadline;
+    const isLast = performance.now() >= deadline;
     try {
       const found = (await nova.servers(name)).find((server) => server.name === name);
       if (found || isLast) return found?.id;

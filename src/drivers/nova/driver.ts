@@ -22,10 +22,7 @@ import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import { redact, withoutSecrets } from "./redaction.ts";
 import { chooseZones, fillZonesInOrder } from "./zones.ts";
 import type { ClusterDriver, DriverPool } from "../plugin.ts";
-import { sleep } from "../../lib/clock.ts";
-import { monotonicClock } from "../../lib/system-clock.ts";
-
-const POLL_MS = 500;
+import { pollUntil } from "../../lib/poll.ts";
 
 /**
  * Manages pools of plain servers. A group is the servers whose metadata names it, so a batch of requests can safely be
@@ -236,13 +233,10 @@ export class NovaPoolDriver implements ClusterDriver {
   /** Returns false if some server still exists after the timeout. */
   async #awaitGone(members: readonly Member[]): Promise<boolean> {
     const { nova, signal, serverTimeoutMs } = this.clients;
-    const deadline = Date.now() + serverTimeoutMs;
+    const deadline = performance.now() + serverTimeoutMs;
     for (const { id } of members) {
-      while (await nova.server(id)) {
-        if (Date.now() >= deadline) return false;
-        await sleep(monotonicClock, POLL_MS, signal);
-        signal.throwIfAborted();
-      }
+      const isGone = async (): Promise<boolean> => !(await nova.server(id));
+      if (!(await isGone()) && !(await pollUntil(isGone, deadline - performance.now(), signal))) return false;
     }
     return true;
   }

@@ -138,6 +138,40 @@ describe("the Nova pool driver", () => {
         ["DELETE /servers/failed", "POST /servers"],
       );
     });
+
+    describe("while the machine's time jumps ahead", () => {
+      const { now } = Date;
+      beforeEach(() => {
+        let hours = 0;
+        Date.now = () => now() + hours++ * 3_600_000;
+      });
+      afterEach(() => {
+        Date.now = now;
+      });
+
+      it("still waits for a failed server to go", async () => {
+        cloud.add("failed", { status: "ERROR" });
+        cloud.onWrite = () => {
+          cloud.onWrite = undefined;
+          setImmediate(() => (cloud.servers = []));
+          return {};
+        };
+        const driver = cloud.driver(specOf(), {}, 60_000);
+        const group = await blue(driver);
+        await driver.retry(group, group.members, requestFor(specOf(), 1));
+        assert.equal(cloud.writes.at(-1).method, "POST");
+      });
+
+      it("still waits for the server whose reply was lost", async () => {
+        cloud.onWrite = (body) => {
+          cloud.unlisted.add(cloud.create(body).server.id);
+          setImmediate(() => cloud.unlisted.clear());
+          throw dropped();
+        };
+        await cloud.driver(specOf(), {}, 60_000).create(requestFor(specOf(), 1));
+        assert.equal(cloud.writes.length, 1);
+      });
+    });
   });
 
   it("removes nothing from a group that has changed", async () => {
