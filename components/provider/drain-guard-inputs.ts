@@ -1,9 +1,9 @@
 /** Turns a drain's inputs, parts of which a preview may not know yet, into a request. */
 import { parseAccess } from "../../src/config/cluster-access.ts";
 import { ACCESS_KEYS } from "../../src/config/keys.ts";
-import { isMapping } from "../../src/config/stack-config.ts";
 import type { GuardRequest } from "../../src/service/index.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
+import { isMapping } from "../../src/lib/mapping.ts";
 import { BUILT_IN_HOOK_KEYS } from "../../src/config/schema/hooks.ts";
 import { describeUnknownKey, section, toFieldErrors } from "../../src/config/schema/objects.ts";
 import { basePoolShape } from "../../src/config/schema/base-pool.ts";

@@ -2,6 +2,7 @@
 import { parseAccess } from "../../src/config/cluster-access.ts";
 import type { PoolRequest } from "../../src/service/index.ts";
 import { ConfigError } from "../../src/lib/errors.ts";
+import { findPaths } from "../../src/lib/mapping.ts";
 import { tryParsePool } from "../../src/config/schema/pool.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
 
@@ -10,12 +11,7 @@ export const UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9";
 
 export type ParsedPoolInputs = Pick<PoolRequest, "access" | "spec" | "settings" | "clusterId" | "imageId">;
 
-export function unknownPaths(value: unknown, path = ""): string[] {
-  if (value === UNKNOWN) return [path];
-  if (Array.isArray(value)) return value.flatMap((item, index) => unknownPaths(item, `${path}[${index}]`));
-  if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, item]) => unknownPaths(item, path ? `${path}.${key}` : key));
-}
+export const unknownPaths = (value: unknown): string[] => findPaths(value, UNKNOWN);
 
 /** Throws a ConfigError with every field error in the known inputs. Returns undefined while any input is unknown. */
 export function parsePoolInputs(inputs: RolloutInputs): ParsedPoolInputs | undefined {

@@ -1,6 +1,7 @@
 /** Parses the agent's own spec, which is the only source of the commands that it runs and the secrets that it holds. */
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../lib/errors.ts";
+import { isMapping } from "../lib/mapping.ts";
 import { clusterApiDrainSchema, type ClusterApiDrainSettings } from "../config/schema/cluster-api-drain.ts";
 import { heatSchema, type HeatSettings } from "../config/schema/heat.ts";
 import { describeUnknownKey, toFieldErrors } from "../config/schema/objects.ts";
@@ -8,7 +9,6 @@ import { POOL_KEYS, poolNameErrors, type PoolSpec } from "../config/schema/pool.
 import { reference } from "../config/schema/values.ts";
 import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
-import { isMapping } from "../config/stack-config.ts";
 import type { ClusterAccess } from "../service/index.ts";
 import { AGENT_NOVA_KEYS, ownSettingsSchema, type RawPoolSettings } from "../config/agent-settings.ts";
 

@@ -2,7 +2,7 @@
 import { drivers } from "../drivers/index.ts";
 import { basePoolShape } from "./schema/base-pool.ts";
 import { section } from "./schema/objects.ts";
-import { isMapping } from "./stack-config.ts";
+import { isMapping } from "../lib/mapping.ts";
 
 export type RawPoolSettings = Readonly<Record<string, unknown>>;
 

@@ -1,5 +1,5 @@
+import { isMapping } from "../lib/mapping.ts";
 /** Describes changes to a config, and makes them in plain data. */
-import { isMapping } from "./stack-config.ts";
 
 export interface ConfigEdit {
   readonly path: readonly string[];

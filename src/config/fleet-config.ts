@@ -1,10 +1,11 @@
 /** Reads a config into its clusters. With `clusters` it has many, which share the pools and the keys at its top. */
 import { sortByDependencies } from "../lib/dependency-order.ts";
 import { MAX_CLUSTERS } from "../lib/limits.ts";
+import { isMapping } from "../lib/mapping.ts";
 import { linkUpstreams, type PoolReference, type UpstreamLinks } from "./fleet-promotion.ts";
 import { ACCESS_KEYS, CONFIG_PREFIX, clusterPrefix } from "./keys.ts";
 import { describeUnknownKey } from "./schema/objects.ts";
-import { type ConfiguredPool, isMapping, parseNamedMap, POOL_MAP, readStackConfig, trimmed } from "./stack-config.ts";
+import { type ConfiguredPool, parseNamedMap, POOL_MAP, readStackConfig, trimmed } from "./stack-config.ts";
 
 type Values = Readonly<Record<string, string>>;
 type Mapping = Readonly<Record<string, unknown>>;

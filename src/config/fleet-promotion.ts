@@ -1,6 +1,7 @@
 /** Completes the entries of `promoteFrom` that name another cluster of the same config. */
 import { transitiveDependencies } from "../lib/dependency-order.ts";
-import { isMapping, trimmed, upstreamsIn } from "./stack-config.ts";
+import { isMapping } from "../lib/mapping.ts";
+import { trimmed, upstreamsIn } from "./stack-config.ts";
 
 type Mapping = Readonly<Record<string, unknown>>;
 type Clusters = ReadonlyMap<string, Mapping>;

@@ -3,11 +3,11 @@ import { chmodSync, readFileSync, realpathSync, renameSync, rmSync, statSync, wr
 import { messageOf } from "../lib/errors.ts";
 import { readTextFile } from "../lib/text-file.ts";
 import { parseYaml } from "../lib/yaml.ts";
+import { isMapping } from "../lib/mapping.ts";
 import { type ConfigEdit, valueAt } from "./config-edits.ts";
 import { InputError } from "./input-error.ts";
 import { CONFIG_PREFIX } from "./keys.ts";
 import { encryptedPaths } from "./spec-file.ts";
-import { isMapping } from "./stack-config.ts";
 import { editYaml } from "./yaml-editor.ts";
 
 /** Returns the places where a file may have one of the config's top-level keys. */

@@ -2,10 +2,10 @@
 import { resolve } from "node:path";
 import { CONFIG_PREFIX } from "./keys.ts";
 import { findYamlCoercions } from "./yaml-coercions.ts";
-import { isMapping } from "./stack-config.ts";
 import { readTextFile, readTextStream } from "../lib/text-file.ts";
 import { parseYaml, type ParsedYaml, YamlError } from "../lib/yaml.ts";
 import { messageOf } from "../lib/errors.ts";
+import { isMapping } from "../lib/mapping.ts";
 import { formatFieldPath } from "./schema/objects.ts";
 import { InputError } from "./input-error.ts";
 

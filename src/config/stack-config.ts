@@ -7,6 +7,7 @@ import { POOL_KEYS, tryParsePool } from "./schema/pool.ts";
 import { parseAccess } from "./cluster-access.ts";
 import { ACCESS_KEYS, CONFIG_PREFIX, describeFieldError } from "./keys.ts";
 import { sortByDependencies } from "../lib/dependency-order.ts";
+import { isMapping } from "../lib/mapping.ts";
 
 export const STACK_KEYS = [...ACCESS_KEYS, "pools", "clusters"] as const;
 
@@ -26,8 +27,6 @@ export interface StackConfig {
 
 type ConfigMapping = Record<string, unknown>;
 
-export const isMapping = (value: unknown): value is ConfigMapping =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
 const isNameList = (value: unknown): value is string[] =>
   Array.isArray(value) && value.every((item) => typeof item === "string");
 

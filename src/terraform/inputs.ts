@@ -3,8 +3,8 @@ import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
 import { POOL_KEYS, tryParsePool } from "../config/schema/pool.ts";
 import { timeout } from "../config/schema/values.ts";
-import { isMapping } from "../config/stack-config.ts";
 import { ConfigError, type FieldError, formatFieldError } from "../lib/errors.ts";
+import { findPaths, isMapping } from "../lib/mapping.ts";
 import type { PoolRequest } from "../service/index.ts";
 import { toAttributePath, toConfig } from "./keys.ts";
 import { type Attributes, UNKNOWN } from "./protocol.ts";
@@ -22,13 +22,6 @@ export const textOf = (value: unknown): string | undefined =>
 
 const pick = (config: Config, keys: readonly string[]): Config =>
   Object.fromEntries(Object.entries(config).filter(([key]) => keys.includes(key)));
-
-function unknownPaths(value: unknown, path: string): string[] {
-  if (value === UNKNOWN) return [path];
-  if (Array.isArray(value)) return value.flatMap((item, index) => unknownPaths(item, `${path}[${index}]`));
-  if (!isMapping(value)) return [];
-  return Object.entries(value).flatMap(([key, item]) => unknownPaths(item, path ? `${path}.${key}` : key));
-}
 
 function parse(config: Config): { inputs: PoolInputs | undefined; fieldErrors: FieldError[] } {
   const { access, fieldErrors } = parseAccess(config);
@@ -50,7 +43,7 @@ function parse(config: Config): { inputs: PoolInputs | undefined; fieldErrors: F
 export function parseInputs(attributes: Attributes): PoolInputs | undefined {
   const converted = toConfig(attributes);
   const config = { ...converted.config, timeouts: attributes.timeouts };
-  const unknown = unknownPaths(config, "");
+  const unknown = findPaths(config, UNKNOWN);
   const { inputs, fieldErrors } = parse(config);
   // An unknown value may turn out to be null, so an error counts only if it holds with and without such values.
   const without = JSON.stringify(config, (_, value: unknown) => (value === UNKNOWN ? undefined : value));
@@ -66,7 +59,7 @@ export function parseInputs(attributes: Attributes): PoolInputs | undefined {
 
 /** Lists the arguments that are not known yet, under Terraform's names. */
 export const unknownArguments = (attributes: Attributes): string[] =>
-  unknownPaths({ ...toConfig(attributes).config, timeouts: attributes.timeouts }, "").map(toAttributePath);
+  findPaths({ ...toConfig(attributes).config, timeouts: attributes.timeouts }, UNKNOWN).map(toAttributePath);
 
 export function requireInputs(attributes: Attributes): PoolInputs {
   const inputs = parseInputs(attributes);

@@ -1,7 +1,7 @@
 /** Converts between the keys of the config and Terraform's names. The keys of a user's own maps stay as they are. */
 import { describeUnknownKey, formatFieldPath } from "../config/schema/objects.ts";
-import { isMapping } from "../config/stack-config.ts";
 import type { FieldError } from "../lib/errors.ts";
+import { isMapping } from "../lib/mapping.ts";
 import type { Attributes } from "./protocol.ts";
 import { OBJECT_TYPES } from "./schema.ts";
 import { snakeCase } from "./snake-case.ts";

@@ -3,7 +3,6 @@ import type { Fields } from "../../clients/openstack/heat-schemas.ts";
 import {
   definitionOf,
   evaluateCondition,
-  isMap,
   isScalar,
   listOf,
   mapOf,
@@ -11,6 +10,7 @@ import {
   UNKNOWN,
   desiredPropertiesOf,
 } from "./template.ts";
+import { isMapping } from "../../lib/mapping.ts";
 
 export const SERVER_TYPE = "OS::Nova::Server";
 
@@ -39,13 +39,13 @@ function isSame(has: unknown, wanted: unknown): boolean {
   if (Array.isArray(has) && Array.isArray(wanted)) {
     return has.length === wanted.length && has.every((item, at) => isSame(item, wanted[at]));
   }
-  if (isMap(has) && isMap(wanted)) return differences({ has, wanted }).length === 0;
+  if (isMapping(has) && isMapping(wanted)) return differences({ has, wanted }).length === 0;
   return (has ?? null) === null && (wanted ?? null) === null;
 }
 
 /** Returns the keys whose values differ, or cannot be evaluated. */
 function differences({ has, wanted }: PropertyComparison): string[] {
-  if (!isMap(wanted)) return ["properties"];
+  if (!isMapping(wanted)) return ["properties"];
   const keys = new Set([...Object.keys(has), ...Object.keys(wanted)]);
   return [...keys].filter((key) => !isSame(has[key], wanted[key])).sort();
 }

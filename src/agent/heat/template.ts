@@ -1,5 +1,6 @@
 /** Evaluates as much of a Heat template as servers commonly use. The rest is UNKNOWN. */
 import type { Fields } from "../../clients/openstack/heat-schemas.ts";
+import { isMapping } from "../../lib/mapping.ts";
 
 export const UNKNOWN = Symbol("unknown");
 /** What Heat shows in place of a hidden parameter. */
@@ -15,9 +16,7 @@ export interface TemplateScope {
   readonly given: Fields;
 }
 
-export const isMap = (value: unknown): value is Fields =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-export const mapOf = (value: unknown): Fields => (isMap(value) ? value : {});
+export const mapOf = (value: unknown): Fields => (isMapping(value) ? value : {});
 export const listOf = (value: unknown): readonly unknown[] => (Array.isArray(value) ? value : []);
 export const isScalar = (value: unknown): value is string | number | boolean =>
   ["string", "number", "boolean"].includes(typeof value);
@@ -124,7 +123,7 @@ function evaluateIf([condition, ifTrue, ifFalse]: readonly unknown[], scope: Tem
 
 export function evaluate(snippet: unknown, scope: TemplateScope): unknown {
   if (Array.isArray(snippet)) return snippet.map((item) => evaluate(item, scope));
-  if (!isMap(snippet)) return snippet;
+  if (!isMapping(snippet)) return snippet;
   const entries = Object.entries(snippet);
   const [name = "", argument] = (entries.length === 1 && entries[0]) || [];
   if (name === "if") return evaluateIf(listOf(argument), scope);

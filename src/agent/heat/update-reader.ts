@@ -2,6 +2,7 @@ import type { Fields, Resource, StackEvent, StackRef } from "../../clients/opens
 import type { HeatStacks } from "../../clients/openstack/heat-stacks.ts";
 import type { Catalog } from "../../engine/ports.ts";
 import { catchFieldErrors } from "../../lib/field-errors.ts";
+import { isMapping } from "../../lib/mapping.ts";
 import {
   type ServerChange,
   type PropertyComparison,
@@ -14,7 +15,6 @@ import { type HookPause, pausesFromEvents } from "./pauses.ts";
 import {
   definitionOf,
   evaluateCondition,
-  isMap,
   isScalar,
   mapOf,
   MASK,
@@ -69,7 +69,7 @@ export class StackUpdateReader {
   async #ofServer(name: string, snapshot: StackSnapshot): Promise<ServerChange | undefined> {
     const isServer = definitionOf(name, snapshot.scope).type === SERVER_TYPE;
     const comparison = isServer ? await this.#compare(name, snapshot) : undefined;
-    if (!comparison || !isMap(comparison.wanted))
+    if (!comparison || !isMapping(comparison.wanted))
       return possibleChange("its resource has failed, or is of another type");
     const { has, wanted } = comparison;
     const image = await this.#normalizeReference("image", has.image, wanted.image);

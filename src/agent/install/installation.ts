@@ -3,9 +3,9 @@ import { posix } from "node:path";
 import { parseYaml } from "../../lib/yaml.ts";
 import { z } from "zod";
 import { ConfigError, type FieldError } from "../../lib/errors.ts";
+import { isMapping } from "../../lib/mapping.ts";
 import { section, toFieldErrors } from "../../config/schema/objects.ts";
 import * as value from "../../config/schema/values.ts";
-import { isMapping } from "../../config/stack-config.ts";
 import { type AgentConfig, parseAgentSpec } from "../spec.ts";
 
 export const SPEC_FILE = "agent.yaml";

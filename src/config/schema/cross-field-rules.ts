@@ -1,14 +1,15 @@
 /** Finds the keys of a pool that are valid by themselves but conflict with each other. */
 import type { FieldError } from "../../lib/errors.ts";
 import { MAX_POOL_SIZE } from "../../lib/limits.ts";
+import { isMapping } from "../../lib/mapping.ts";
 import type { ParsedBasePool } from "./base-pool.ts";
 
 type Rule = readonly [isBroken: boolean, path: string, message: string];
 
 /** These rules read the config as written, so that they are reported even when other keys have errors. */
 function sizeRules(config: unknown): Rule[] {
-  if (typeof config !== "object" || config === null || Array.isArray(config)) return [];
-  const { size, minSize, maxSize } = config as Record<string, unknown>;
+  if (!isMapping(config)) return [];
+  const { size, minSize, maxSize } = config;
   const [hasSize, hasMin, hasMax] = [size !== undefined, minSize !== undefined, maxSize !== undefined];
   return [
     [!hasSize && !hasMin && !hasMax, "size", `is missing. Give a whole number from 0 to ${MAX_POOL_SIZE}.`],

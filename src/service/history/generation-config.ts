@@ -1,11 +1,11 @@
 /** Works out the config of a recorded generation, and how another config differs from it. */
 import { isDeepStrictEqual } from "node:util";
 import { type ConfigEdit, valueAt } from "../../config/config-edits.ts";
-import { isMapping } from "../../config/stack-config.ts";
 import type { PoolSpec } from "../../config/schema/pool.ts";
 import type { DriverPlugin } from "../../drivers/plugin.ts";
 import type { Template } from "../../engine/journal.ts";
 import { findLikelySecrets } from "../../lib/secret-masking.ts";
+import { isMapping } from "../../lib/mapping.ts";
 
 const isLabels = (value: unknown): value is Record<string, unknown> =>
   isMapping(value) && Object.values(value).every((entry) => typeof entry === "string" || entry === null);

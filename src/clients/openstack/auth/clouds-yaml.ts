@@ -5,6 +5,7 @@ import { readTextFile } from "../../../lib/text-file.ts";
 import { parseYaml, YamlError } from "../../../lib/yaml.ts";
 import { ConfigError } from "../../../lib/errors.ts";
 import type { Reason } from "../../../lib/reasons.ts";
+import { isMapping } from "../../../lib/mapping.ts";
 
 export type SettingsTree = Readonly<Record<string, unknown>>;
 
@@ -27,16 +28,15 @@ const PATH_VARIABLES = {
 export const cloudConfigError = (message: string, reason: Reason = "CloudAuthFailed"): ConfigError =>
   new ConfigError([{ path: "cloud", message, reason }]);
 
-const isTree = (value: unknown): value is SettingsTree =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
-export const asSettingsTree = (value: unknown): SettingsTree => (isTree(value) ? value : {});
+export const asSettingsTree = (value: unknown): SettingsTree => (isMapping(value) ? value : {});
 
 /** Later trees win, key by key. Dashes in keys become underscores. */
 export function mergeSettings(...trees: readonly unknown[]): SettingsTree {
   const merged = new Map<string, unknown>();
   for (const [written, value] of trees.flatMap((tree) => Object.entries(asSettingsTree(tree)))) {
     const key = written.replaceAll("-", "_");
-    if (value !== null && value !== "") merged.set(key, isTree(value) ? mergeSettings(merged.get(key), value) : value);
+    if (value !== null && value !== "")
+      merged.set(key, isMapping(value) ? mergeSettings(merged.get(key), value) : value);
   }
   return Object.fromEntries(merged);
 }
