@@ -1,19 +1,18 @@
 /** Puts errors in the forms that Pulumi's dynamic provider host shows well. */
-import { ConfigError, type FieldError, RolloutError } from "../../src/lib/errors.ts";
+import { ConfigError, type FieldError } from "../../src/lib/errors.ts";
 import { describePoolFieldError, type RolloutInputs } from "../node-pool/contract.ts";
 import { formatProblem } from "../problems.ts";
 import type { PoolResourceState } from "./state.ts";
 import { printable } from "../../src/reports/escape.ts";
+import { shownProblemOf } from "../../src/reports/problem.ts";
 
-/** Returns one line for each error. Only an unexpected error keeps its stack trace, which a bug report needs. */
+/** Returns one line for each error. */
 export function formatErrorWith(error: unknown, describe: (fieldError: FieldError) => string): string[] {
   if (error instanceof ConfigError)
     return error.fieldErrors.map((fieldError) =>
       printable(describe({ path: fieldError.path, message: formatProblem(fieldError) })),
     );
-  if (error instanceof RolloutError) return [printable(formatProblem(error))];
-  const message = `Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
-  return [formatProblem({ reason: "InternalError", message })];
+  return [printable(formatProblem(shownProblemOf(error)))];
 }
 
 export const formatPoolError = (

@@ -1,8 +1,8 @@
 /** Words errors for the command. A `command` is what the user would run again, such as "replace worker-1". */
 import { InputError } from "../config/input-error.ts";
 import { describeFieldError } from "../config/keys.ts";
-import { ConfigError, type FieldError, formatFieldError, RolloutError } from "../lib/errors.ts";
-import { NEXT_STEPS, renderProblem, type ShownProblem } from "../reports/problem.ts";
+import { ConfigError, type FieldError, formatFieldError } from "../lib/errors.ts";
+import { NEXT_STEPS, renderProblem, type ShownProblem, shownProblemOf } from "../reports/problem.ts";
 
 /** Says where a pool's keys stand in the config, so that a field error can name the key to edit. */
 interface PoolLocation {
@@ -24,12 +24,9 @@ export const formatFieldErrors = (errors: readonly FieldError[], command: string
     return location ? describeFieldError(location.pool, shown, location.prefix) : formatFieldError(shown);
   });
 
-/** Only an unexpected error is shown with its stack trace, which a bug report needs. */
 export function formatError(error: unknown, command: string, location?: PoolLocation): string {
   if (error instanceof ConfigError) return formatFieldErrors(error.fieldErrors, command, location).join("\n");
-  if (error instanceof RolloutError) return formatProblem(error, command);
-  const message = `Unexpected error in node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
-  return formatProblem({ reason: "InternalError", message }, command);
+  return formatProblem(shownProblemOf(error), command);
 }
 
 /** Rethrows the field errors of `read` as one InputError, so that the command exits with the code for bad input. */

@@ -1,5 +1,6 @@
-import type { FieldError, NextStep } from "../lib/errors.ts";
+import { type FieldError, type NextStep, RolloutError } from "../lib/errors.ts";
 import type { Reason } from "../lib/reasons.ts";
+import { PACKAGE_NAME } from "../lib/package-name.ts";
 
 /** A Problem, a RolloutError, a FieldError or a failed outcome. */
 export type ShownProblem = Pick<FieldError, "message" | "reason" | "next">;
@@ -11,6 +12,13 @@ export const NEXT_STEPS: Readonly<Record<NextStep, string>> = {
   rerun: `Then run ${RERUN_COMMANDS} again.`,
   refresh: 'Then run "pulumi refresh" to bring the state up to date.',
 };
+
+/** Only an unexpected error keeps its stack trace, which a bug report needs. */
+export function shownProblemOf(error: unknown): ShownProblem {
+  if (error instanceof RolloutError) return error;
+  const trace = (error instanceof Error && error.stack) || String(error);
+  return { reason: "InternalError", message: `Unexpected error in ${PACKAGE_NAME}: ${trace}` };
+}
 
 /** InvalidConfig is left out, because its entry in the troubleshooting page adds nothing to the message. */
 export const withReason = (text: string, reason: Reason | undefined): string =>

@@ -1,8 +1,8 @@
 /** Words errors, warnings and progress for Terraform. */
 import type { ProgressObserver } from "../engine/goal.ts";
-import { ConfigError, type FieldError, RolloutError } from "../lib/errors.ts";
+import { ConfigError, type FieldError } from "../lib/errors.ts";
 import { oneLine, printable } from "../reports/escape.ts";
-import { renderProblem, type ShownProblem } from "../reports/problem.ts";
+import { renderProblem, type ShownProblem, shownProblemOf } from "../reports/problem.ts";
 import { firstWait, phaseLabel, progressCounts } from "../reports/progress.ts";
 import { textOf } from "./inputs.ts";
 import { toAttributePath, withAttributeNames } from "./keys.ts";
@@ -30,13 +30,10 @@ function fromFieldError(subject: string, fieldError: FieldError): Diagnostic {
   return { severity: "error", summary: `${subject} is refused`, detail, attribute: path.split(/[.[]/)[0] };
 }
 
-/** Only an unexpected error keeps its stack trace, which a bug report needs. */
 export function errorsOf(pool: string | undefined, error: unknown): Diagnostic[] {
   const subject = pool === undefined ? "The pool" : oneLine(`Pool ${pool}`);
   if (error instanceof ConfigError) return error.fieldErrors.map((fieldError) => fromFieldError(subject, fieldError));
-  const message = `Unexpected error in pulumi-node-rollout: ${(error instanceof Error && error.stack) || String(error)}`;
-  const problem: ShownProblem = error instanceof RolloutError ? error : { reason: "InternalError", message };
-  return [{ severity: "error", summary: `${subject} has failed`, detail: detailOf(problem) }];
+  return [{ severity: "error", summary: `${subject} has failed`, detail: detailOf(shownProblemOf(error)) }];
 }
 
 export interface RunObserver extends ProgressObserver {
