@@ -172,6 +172,7 @@ export class DrainManager {
       access: { ...access, cluster: "" },
       // The variable would let a drain end as done with its pods still there.
       env: { ...env, [ON_DELETE_VARIABLE]: undefined },
+      cannotBeForced: true,
       cwd,
       target: { kind: "server", id },
       settings: settings.drain,

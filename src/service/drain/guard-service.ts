@@ -1,4 +1,4 @@
-import { ConfigError, RolloutError } from "../../lib/errors.ts";
+import { ConfigError, fieldErrorsOf, RolloutError } from "../../lib/errors.ts";
 import type { Goal, ProgressObserver, Outcome, DeleteGoal, DrainGoal } from "../../engine/goal.ts";
 import { nodeOfServer } from "../../engine/model/server-node-match.ts";
 import type { DrainSettings } from "../../config/schema/drain-settings.ts";
@@ -42,13 +42,18 @@ const undoGoalOf = (name: string, { rollout, hooks }: DrainSettings): DeleteGoal
   ...guardGoalFields(name),
 });
 
+const refusalWithoutKubernetes = (error: RolloutError, canBeForced: boolean): ConfigError =>
+  canBeForced
+    ? kubernetesRequiredError(error, "force, which lets the servers go undrained")
+    : new ConfigError(fieldErrorsOf(error));
+
 /** With another cluster's kubeconfig, a server would look empty. */
-function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals): void {
+function assertJoined({ members }: TargetServers, { nodes }: NodesAndJournals, canBeForced: boolean): void {
   const unjoined = members.find((member) => member.status === "running" && !nodeOfServer(member.id, nodes));
   if (!unjoined) return;
   const message =
-    `its cluster has no node for server ${unjoined.name}, which is running. Use the kubeconfig of the server's ` +
-    `cluster. If the server has left that, set ${ON_DELETE_VARIABLE} to force.`;
+    `its cluster has no node for server ${unjoined.name}, which is running. Use the kubeconfig of the server's cluster.` +
+    (canBeForced ? ` If the server has left that, set ${ON_DELETE_VARIABLE} to force.` : "");
   throw new ConfigError([{ path: "kubeconfig", message, reason: "ClusterMismatch" }]);
 }
 
@@ -158,7 +163,7 @@ export class GuardService implements GuardApi {
   async #prepare(
     reader: ClusterReader,
     targetObserver: GuardTargetObserver,
-    { access, target, seenIn }: GuardRequest,
+    { access, target, seenIn, cannotBeForced }: GuardRequest,
     observer: ProgressObserver,
   ): Promise<DrainableTarget | "unreachable" | "gone" | "adopted"> {
     const cluster = access.cluster ? await reader.findCluster(access.cluster) : undefined;
@@ -185,10 +190,10 @@ export class GuardService implements GuardApi {
       await confirmGone(describeTarget(target), "UnresolvedReference");
       return kubernetesError ? "unreachable" : "gone";
     }
-    if (kubernetesError) throw kubernetesRequiredError(kubernetesError, "force, which lets the servers go undrained");
+    if (kubernetesError) throw refusalWithoutKubernetes(kubernetesError, !cannotBeForced);
     const contents = await reader.nodesAndJournals();
     if (cluster) await reader.cloudView(cluster);
-    else assertJoined(servers, contents);
+    else assertJoined(servers, contents, !cannotBeForced);
     const pool = target.kind === "group" ? poolOwning(target.name, contents) : undefined;
     if (pool === undefined) return { targetCluster: { cluster, nodes: contents.nodes }, servers };
     observer.notice("info", `Pool ${pool} now owns ${describeTarget(target)}, so the guard leaves it alone.`);

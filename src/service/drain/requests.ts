@@ -23,6 +23,8 @@ export interface GuardRequest extends ProcessEnvironment {
   readonly controlPlane?: ControlPlaneSpec | undefined;
   /** The caller decides whether the control plane can spare the target, so the guard does not. */
   readonly callerChecksControlPlane?: true;
+  /** The caller's user can set neither `onDelete` nor its variable, so a refusal does not advise them. */
+  readonly cannotBeForced?: true;
   /** Where the target was last seen. Only there does its absence prove that it is gone. */
   readonly seenIn?: CloudScope | undefined;
 }

@@ -140,6 +140,21 @@ describe("a guard's delete", () => {
     assert.match(fixture.lines.join("\n"), /changes onDelete from drain to force/);
   });
 
+  for (const [reason, prepare] of [
+    ["KubernetesUnreachable", (fixture) => (fixture.isReachable = false)],
+    ["ClusterMismatch", (fixture) => fixture.sim.world.store.nodes.delete("own-blue-0")],
+  ]) {
+    it(`does not advise force for ${reason} if the caller cannot force a drain`, async () => {
+      const fixture = guardFixture();
+      const request = { ...fixture.request("own-blue-0"), cannotBeForced: true };
+      prepare(fixture);
+      const observer = { progress: () => undefined, notice: () => undefined };
+      const { fieldErrors } = await fixture.sim.clock.run(fixture.service.guards.drain(request, observer));
+      assert.equal(fieldErrors[0].reason, reason);
+      assert.doesNotMatch(JSON.stringify(fieldErrors), /force/);
+    });
+  }
+
   for (const [what, prepare] of [
     ["onDelete is retain", (fixture) => fixture.server("own-blue-0", { onDelete: "retain" })],
     ["onDelete is force", (fixture) => fixture.group("own-blue", { onDelete: "force" })],
