@@ -3,8 +3,8 @@ import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
 import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
+import { confirm } from "../confirm.ts";
 import type { CommandContext } from "../context.ts";
-import { formatProblem } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { InputError } from "../../config/input-error.ts";
 import { dependentsOf } from "../../lib/dependency-order.ts";
@@ -32,20 +32,9 @@ function selectPools(names: readonly string[], all: readonly DeclaredPool[]): re
   );
 }
 
-async function promptForConfirmation(
-  cluster: string,
-  pools: readonly DeclaredPool[],
-  context: CommandContext,
-): Promise<boolean> {
+function questionFor(cluster: string, pools: readonly DeclaredPool[], context: CommandContext): string {
   const lines = pools.map((pool) => `Pool ${pool.name}: ${describeOnDelete(pool, context)}.\n`);
-  const answer = await context.terminal.prompt(
-    `${lines.join("")}Destroy in cluster ${cluster}? Type yes: `,
-    context.signal,
-  );
-  context.signal.throwIfAborted();
-  if (answer === undefined)
-    throw new InputError("There is no terminal to confirm on. Add --yes.", "ConfirmationRequired");
-  return answer === "yes";
+  return `${lines.join("")}Destroy in cluster ${cluster}?`;
 }
 
 export async function destroy(
@@ -62,10 +51,8 @@ export async function destroy(
     terminal.print("The spec has no pools.");
     return EXIT.ok;
   }
-  if (!options.yes && !(await promptForConfirmation(source.access.cluster, toDelete, context))) {
-    terminal.printError(formatProblem({ reason: "ConfirmationRequired", message: "Nothing was changed." }, command));
+  if (!options.yes && !(await confirm(questionFor(source.access.cluster, toDelete, context), command, context)))
     return EXIT.failed;
-  }
   // A failure to read the owners is ignored, because each pool's onDelete decides whether it may be deleted while
   // Kubernetes is unreachable.
   const reading = readOwners({ ...context, access: source.access, viaAgent: source.viaAgent }, context.signal);

@@ -16,8 +16,9 @@ import {
   type ConfigSource,
   type ConfigSourceOptions,
 } from "../config-source.ts";
+import { confirm } from "../confirm.ts";
 import type { CommandContext } from "../context.ts";
-import { formatError, formatProblem } from "../errors.ts";
+import { formatError } from "../errors.ts";
 import { EXIT, type ExitCode } from "../exit-codes.ts";
 import { InputError } from "../../config/input-error.ts";
 import { describeReplacement, isRunningButUnreachable, type PoolReplacement } from "../replace/confirmation.ts";
@@ -64,14 +65,6 @@ async function prepare(
   }
 }
 
-async function promptForConfirmation({ terminal, signal }: CommandContext): Promise<boolean> {
-  const answer = await terminal.prompt("Replace? Type yes: ", signal);
-  signal.throwIfAborted();
-  if (answer === undefined)
-    throw new InputError("Nothing was changed: there is no terminal to confirm on. Add --yes.", "ConfirmationRequired");
-  return answer === "yes";
-}
-
 function describeResult({ journal, nodes }: Extract<Outcome, { kind: "done" }>): string {
   const { seconds = 0, nodesAdded = 0, nodesRemoved = 0, podsMoved = 0 } = journal?.last ?? {};
   const work = `Nodes added: ${nodesAdded}, removed: ${nodesRemoved}. Pods moved: ${podsMoved}.`;
@@ -109,10 +102,7 @@ export async function replace(
     if (!poolsToReplace.every((poolToReplace) => poolToReplace !== undefined)) return EXIT.blocked;
 
     terminal.print(poolsToReplace.flatMap(describeReplacement).join("\n"));
-    if (!options.yes && !(await promptForConfirmation(context))) {
-      terminal.printError(formatProblem({ reason: "ConfirmationRequired", message: "Nothing was changed." }, command));
-      return EXIT.failed;
-    }
+    if (!options.yes && !(await confirm("Replace?", command, context))) return EXIT.failed;
     return runPoolCommand(
       {
         command,
