@@ -74,3 +74,13 @@ export const fieldErrorsOf = (error: unknown): readonly FieldError[] =>
 /** Of a system error, such as ENOENT. */
 export const errorCodeOf = (error: unknown): string | undefined =>
   error instanceof Error && "code" in error && typeof error.code === "string" ? error.code : undefined;
+
+/** Returns undefined if a service is missing, is down or refuses. It is for reads that the caller can do without. */
+export async function ifReadable<T>(request: Promise<T>): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (error instanceof RolloutError) return undefined;
+    throw error;
+  }
+}

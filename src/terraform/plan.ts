@@ -1,6 +1,6 @@
 /** Plans a resource. It never asks for a replacement, which could not interleave boots and drains. */
 import { randomUUID } from "node:crypto";
-import { isTransient, RolloutError } from "../lib/errors.ts";
+import { ifReadable, isTransient, RolloutError } from "../lib/errors.ts";
 import { formatList } from "../lib/text.ts";
 import type { PoolInspection } from "../service/index.ts";
 import { warning } from "./diagnostics.ts";
@@ -116,10 +116,7 @@ export class Planner {
     assertNotImported(prior);
     const request = requestOfState(this.#context, prior);
     // Whether a pool that is out of reach may go is for its delete to decide.
-    const live = await pools.inspectPool(request).catch((error: unknown) => {
-      if (error instanceof RolloutError) return undefined;
-      throw error;
-    });
+    const live = await ifReadable(pools.inspectPool(request));
     const owner = live?.journal?.owner;
     if (owner && owner.id !== prior.id) {
       const message = `It has passed to ${owner.name} in ${owner.scope}, so only this resource is forgotten. If that was a replacement which was killed, apply before you destroy, or its servers are forgotten too.`;

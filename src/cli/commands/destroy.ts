@@ -1,5 +1,5 @@
 import { chooseOnDelete, readOwners } from "../../service/index.ts";
-import { RolloutError } from "../../lib/errors.ts";
+import { ifReadable } from "../../lib/errors.ts";
 import type { ProgressObserver } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
 import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
@@ -55,11 +55,9 @@ export async function destroy(
     return EXIT.failed;
   // A failure to read the owners is ignored, because each pool's onDelete decides whether it may be deleted while
   // Kubernetes is unreachable.
-  const reading = readOwners({ ...context, access: source.access, viaAgent: source.viaAgent }, context.signal);
-  const owners = await reading.catch((error: unknown) => {
-    if (error instanceof RolloutError) return undefined;
-    throw error;
-  });
+  const owners = await ifReadable(
+    readOwners({ ...context, access: source.access, viaAgent: source.viaAgent }, context.signal),
+  );
   const otherOwnerOf = ({ name, ownership }: DeclaredPool): PoolOwner | undefined =>
     [owners?.get(name)].find((owner) => owner?.id !== ownership.owner.id);
 

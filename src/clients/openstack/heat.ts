@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { RolloutError } from "../../lib/errors.ts";
+import { ifReadable } from "../../lib/errors.ts";
 import { ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
@@ -19,14 +19,9 @@ export class Heat {
   /** Asks once for each stack, and returns undefined if Heat does not answer for any reason. */
   stackName(id: string): Promise<string | undefined> {
     return this.#names.get(id, async () => {
-      try {
-        // A stack's own URL answers with a redirect, which behind a proxy may name another host.
-        const { stacks } = await this.#service.get(`stacks?id=${encodeURIComponent(id)}`, stackList);
-        return stacks.find((stack) => stack.id === id)?.stack_name;
-      } catch (error) {
-        if (error instanceof RolloutError) return undefined;
-        throw error;
-      }
+      // A stack's own URL answers with a redirect, which behind a proxy may name another host.
+      const reply = await ifReadable(this.#service.get(`stacks?id=${encodeURIComponent(id)}`, stackList));
+      return reply?.stacks.find((stack) => stack.id === id)?.stack_name;
     });
   }
 }

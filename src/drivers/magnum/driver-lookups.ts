@@ -1,8 +1,8 @@
 /** Repeats the lookups that the Cluster API drivers make on every change, to learn beforehand which would fail. */
 import type { GroupSummary } from "../../clients/openstack/magnum/records.ts";
-import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import { ExpiringValue } from "../../lib/expiring-value.ts";
 import { getOrCompute } from "../../lib/memo.ts";
+import { ifReadable } from "../../lib/errors.ts";
 import type { MagnumClients } from "./clients.ts";
 
 const LIFETIME_MS = 5000;

@@ -1,9 +1,9 @@
 /** Checks a Magnum pool against the cloud. It writes nothing. */
-import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import type { Template } from "../../engine/journal.ts";
 import type { CloudView, Group, GroupSettings } from "../../engine/model/cloud.ts";
 import type { Labels } from "../../engine/model/cluster.ts";
 import type { FieldError, Problem } from "../../lib/errors.ts";
+import { ifReadable } from "../../lib/errors.ts";
 import { imageFitErrors } from "../openstack/image-fit.ts";
 import type { MagnumLabels } from "../openstack/template.ts";
 import type { PoolChange, PreparedPool } from "../plugin.ts";

@@ -1,4 +1,4 @@
-import { ConfigError, transientError, RolloutError } from "../../lib/errors.ts";
+import { ConfigError, ifReadable, RolloutError, transientError } from "../../lib/errors.ts";
 import type { NovaPoolScope } from "./stored-settings.ts";
 import type { CloudView, Group, Member } from "../../engine/model/cloud.ts";
 import type { Node } from "../../engine/model/cluster.ts";
@@ -18,7 +18,6 @@ import { NovaObserver } from "./observer.ts";
 import { type NovaPool, specFor, poolsInScope } from "./pool.ts";
 import { planNetworks } from "./port-plans.ts";
 import { PoolPorts } from "./ports.ts";
-import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import { redact, withoutSecrets } from "./redaction.ts";
 import { chooseZones, fillZonesInOrder } from "./zones.ts";
 import type { ClusterDriver, DriverPool } from "../plugin.ts";

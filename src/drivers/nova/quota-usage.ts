@@ -2,9 +2,9 @@
 import type { ComputeQuota } from "../../clients/openstack/nova-limits.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
 import type { ServerGroupRecord } from "../../clients/openstack/nova.ts";
-import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import type { CloudView, QuotaAmounts, QuotaUsage } from "../../engine/model/cloud.ts";
 import { ExpiringValue } from "../../lib/expiring-value.ts";
+import { ifReadable } from "../../lib/errors.ts";
 import {
   isBuilt,
   PORTS,

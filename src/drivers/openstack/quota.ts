@@ -3,12 +3,12 @@ import type { Cinder } from "../../clients/openstack/cinder.ts";
 import type { Neutron } from "../../clients/openstack/neutron.ts";
 import type { ComputeQuota } from "../../clients/openstack/nova-limits.ts";
 import type { Server } from "../../clients/openstack/nova-server.ts";
-import { ifReadable } from "../../clients/openstack/optional-reads.ts";
 import type { Quota, QuotaAmounts } from "../../engine/model/cloud.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
 import type { Clock } from "../../lib/clock.ts";
 import { ExpiringValue } from "../../lib/expiring-value.ts";
 import { monotonicClock } from "../../lib/system-clock.ts";
+import { ifReadable } from "../../lib/errors.ts";
 
 export const PORTS = "ports";
 export const FLOATING_IPS = "floating IPs";
