@@ -3,9 +3,8 @@
  * it.
  */
 import { z } from "zod";
-import { RolloutError } from "../../../lib/errors.ts";
 import type { ControllerState } from "../../../engine/ports.ts";
-import { parseStored, storedVersionOf } from "../../../lib/versioned-json.ts";
+import { requireStored } from "../../../lib/versioned-json.ts";
 import type { MergePatch } from "../patch.ts";
 import { type Controller, describeController } from "./detect.ts";
 
@@ -25,19 +24,11 @@ export type ParkingRecord = z.output<typeof schema>;
 export function parkingRecordOf(controller: Controller): ParkingRecord | undefined {
   const text = controller.raw.metadata.annotations?.[PARKED_ANNOTATION];
   if (text === undefined) return undefined;
-  const about = `The annotation ${PARKED_ANNOTATION} of ${describeController(controller)}`;
-  if (storedVersionOf(text) > VERSION) {
-    throw new RolloutError(
-      "IncompatibleRelease",
-      `${about} was written by a later release. Upgrade pulumi-node-rollout.`,
-    );
-  }
-  const parsed = parseStored(schema, text);
-  if (parsed) return parsed;
-  throw new RolloutError(
-    "StateCorrupted",
-    `${about} is damaged. Restore it as docs/guides/autoscaling.md says, and remove the annotation.`,
-  );
+  return requireStored(schema, text, {
+    version: VERSION,
+    subject: `The annotation ${PARKED_ANNOTATION} of ${describeController(controller)}`,
+    remedy: "Restore it as docs/guides/autoscaling.md says, and remove the annotation.",
+  });
 }
 
 export const parkingAnnotationPatch = (record: ParkingRecord | null): { annotations: object } => ({

@@ -1,7 +1,6 @@
 /** The annotation that says how to undo a surge. It is a stored format: later releases must read it. */
 import { z } from "zod";
-import { RolloutError } from "../../../lib/errors.ts";
-import { parseStored } from "../../../lib/versioned-json.ts";
+import { parseStored, requireStored } from "../../../lib/versioned-json.ts";
 import type { RawDeployment } from "../api-types.ts";
 
 export const SURGE_ANNOTATION = "node-rollout/surge";
@@ -39,17 +38,9 @@ export function surgeRecordOf(deployment: RawDeployment): SurgeRecord | undefine
   const annotation = annotationOf(deployment);
   if (annotation === undefined) return undefined;
   const { namespace, name } = deployment.metadata;
-  const about = `The annotation ${SURGE_ANNOTATION} of Deployment ${namespace}/${name}`;
-  if ((parseStored(header, annotation)?.version ?? 0) > SURGE_VERSION) {
-    throw new RolloutError(
-      "IncompatibleRelease",
-      `${about} was written by a later release. Upgrade pulumi-node-rollout.`,
-    );
-  }
-  const parsed = parseStored(record, annotation);
-  if (parsed) return parsed;
-  throw new RolloutError(
-    "StateCorrupted",
-    `${about} is damaged. Check its replicas and its autoscaler, then remove the annotation.`,
-  );
+  return requireStored(record, annotation, {
+    version: SURGE_VERSION,
+    subject: `The annotation ${SURGE_ANNOTATION} of Deployment ${namespace}/${name}`,
+    remedy: "Check its replicas and its autoscaler, then remove the annotation.",
+  });
 }
