@@ -1,7 +1,8 @@
 /** Turns a resource's arguments, parts of which may not be known yet, into a request. */
+import { isDeepStrictEqual } from "node:util";
 import { parseAccess } from "../config/cluster-access.ts";
 import { ACCESS_KEYS } from "../config/keys.ts";
-import { POOL_KEYS, tryParsePool } from "../config/schema/pool.ts";
+import { POOL_KEYS, poolNameErrors, tryParsePool } from "../config/schema/pool.ts";
 import { timeout } from "../config/schema/values.ts";
 import { ConfigError, type FieldError, formatFieldError } from "../lib/errors.ts";
 import { findPaths, isMapping } from "../lib/mapping.ts";
@@ -26,9 +27,11 @@ const pick = (config: Config, keys: readonly string[]): Config =>
 function parse(config: Config): { inputs: PoolInputs | undefined; fieldErrors: FieldError[] } {
   const { access, fieldErrors } = parseAccess(config);
   const settings = pick(config, POOL_KEYS);
-  const { spec, fieldErrors: poolErrors } = tryParsePool(textOf(config.name) ?? "unknown", settings);
+  const poolName = textOf(config.name) ?? "unknown";
+  const { spec, fieldErrors: poolErrors } = tryParsePool(poolName, settings);
+  const nameErrors = poolNameErrors(poolName);
   for (const error of poolErrors)
-    fieldErrors.push(error.message.startsWith("the pool's name") ? { ...error, path: "name" } : error);
+    fieldErrors.push(nameErrors.some((each) => isDeepStrictEqual(each, error)) ? { ...error, path: "name" } : error);
   const timeouts: Record<string, number> = {};
   for (const [name, written] of Object.entries(isMapping(config.timeouts) ? config.timeouts : {})) {
     if (written === null) continue;
