@@ -26,7 +26,7 @@ export const REQUEST_KEYS = [
   "onDelete",
   "rollout",
 ];
-export const AGENT_ONLY_NOVA_KEYS = ["userData", "secrets"];
+const AGENT_ONLY_NOVA_KEYS = ["userData", "secrets"];
 
 /** With `join`, the agent's spec grants the rights for it, and each request says whether the pool uses it. */
 export const AGENT_NOVA_KEYS = [...AGENT_ONLY_NOVA_KEYS, "join"];

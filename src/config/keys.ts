@@ -10,7 +10,7 @@ export const clusterPrefix = (prefix: string, cluster: string | undefined): stri
   cluster === undefined ? prefix : `${prefix}clusters.${cluster}.`;
 
 /** Formats a pool's field error as one line that starts with the key to edit. */
-export function describeFieldError(pool: string, { path, message }: FieldError, prefix = CONFIG_PREFIX): string {
+export function describeFieldError(pool: string, { path, message }: FieldError, prefix: string): string {
   const isTopLevelKey = ACCESS_KEYS.some((key) => key === path);
   const keyPath = isTopLevelKey ? path : `pools.${pool}${path && `.${path}`}`;
   return `${prefix}${keyPath}: ${message}`;

@@ -14,7 +14,7 @@ const isSameCluster = (a: string | undefined, b: string): boolean =>
   a !== undefined && (a === b || a.endsWith(`/${b}`) || b.endsWith(`/${a}`));
 
 /** Whether this Deployment will go on running an agent that drains for the cluster. */
-export const keepsDraining = (deployment: RawDeployment | undefined, cluster: string): boolean =>
+const keepsDraining = (deployment: RawDeployment | undefined, cluster: string): boolean =>
   deployment !== undefined &&
   deployment.metadata.deletionTimestamp === undefined &&
   deployment.spec?.replicas !== 0 &&

@@ -11,7 +11,7 @@ import type { Deletable, Patchable } from "../kubernetes/objects.ts";
 import { Discovery, type ServedResource } from "./discovery.ts";
 import type { Kind } from "./objects.ts";
 
-export const MANAGEMENT_KUBECONFIG_VARIABLE = "NODE_ROLLOUT_MANAGEMENT_KUBECONFIG";
+const MANAGEMENT_KUBECONFIG_VARIABLE = "NODE_ROLLOUT_MANAGEMENT_KUBECONFIG";
 
 const OWN_KEYS: Readonly<Record<string, string>> = { kubeconfig: "managementKubeconfig", context: "managementContext" };
 

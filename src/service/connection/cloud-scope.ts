@@ -19,8 +19,7 @@ export interface MissingResource {
 
 export const scopeOf = ({ projectId, region }: CloudScope): CloudScope => ({ projectId, region });
 
-export const isSameScope = (a: CloudScope, b: CloudScope): boolean =>
-  a.projectId === b.projectId && a.region === b.region;
+const isSameScope = (a: CloudScope, b: CloudScope): boolean => a.projectId === b.projectId && a.region === b.region;
 
 const describeScope = ({ projectId, region }: CloudScope): string =>
   `project ${projectId}${region && ` in region ${region}`}`;

@@ -15,7 +15,7 @@ export function withServerId(node: Node): Node {
 }
 
 /** These are all the methods of the port that return Nodes. */
-export const withServerIds = (port: ClusterPort): ClusterPort => ({
+const withServerIds = (port: ClusterPort): ClusterPort => ({
   ...port,
   listNodes: async () => (await port.listNodes()).map(withServerId),
   watch: (onChange, onHealth) =>

@@ -27,14 +27,13 @@ export async function watchCluster(
   api: KubeClient,
   onChange: (change: ClusterChange) => void,
   onHealth: (watchError: string | undefined) => void,
-  timing = WATCH_TIMING,
 ): Promise<void> {
   const report = healthReporter(onHealth);
   const newInformer: InformerFactory = (resource, transform, onItem) =>
     new Informer(api, {
       resource,
       transform,
-      timing,
+      timing: WATCH_TIMING,
       onChange: onItem,
       onHealth: (watchError) => report(resource, watchError),
     });
