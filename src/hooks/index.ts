@@ -1,4 +1,3 @@
-import prettyMs from "pretty-ms";
 import type { Env } from "../lib/env.ts";
 import { type Problem, RolloutError } from "../lib/errors.ts";
 import type { HookServices } from "./ports.ts";
@@ -11,7 +10,7 @@ import { OutputTail } from "./output.ts";
 import { dispatchHook } from "./dispatch.ts";
 import { hookDisplayName, hookSecretsOf } from "./redaction.ts";
 import type { Reason } from "../lib/reasons.ts";
-import { asSentence } from "../lib/text.ts";
+import { asSentence, formatDuration } from "../lib/text.ts";
 import { sleep } from "../lib/clock.ts";
 import { monotonicClock } from "../lib/system-clock.ts";
 import { backoffMs } from "../lib/backoff.ts";
@@ -92,7 +91,7 @@ async function tryOnce(hook: Hook, given: Omit<HookAttempt, "timedOut" | "progre
     if (error instanceof RolloutError) return { reason: error.reason, message: `failed. ${error.message}` };
     if (!timedOut()) throw error;
     const { waitingFor } = attempt.progress;
-    const limit = prettyMs(hook.timeout);
+    const limit = formatDuration(hook.timeout);
     const message = waitingFor
       ? asSentence(`waited ${limit} for ${waitingFor}`)
       : `did not finish within ${limit}. Raise its timeout if it needs longer.`;

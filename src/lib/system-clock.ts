@@ -1,7 +1,7 @@
 import type { Clock } from "./clock.ts";
 
 /** Node fires a timer at once if its delay is longer than this. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
+export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 const clockOf = (now: () => number): Clock => ({
   now,

@@ -4,6 +4,7 @@ import type { Outcome } from "../engine/goal.ts";
 import type { Journal } from "../engine/journal.ts";
 import { ConfigError, RolloutError } from "../lib/errors.ts";
 import { formatDuration } from "../lib/text.ts";
+import { LONGEST_TIMER_MS } from "../lib/system-clock.ts";
 import { type CloudScope, requireDone, scopeOf } from "../service/index.ts";
 import { errorsOf, observerFor, warning } from "./diagnostics.ts";
 import { type PoolInputs, requireInputs, specTextOf, textOf } from "./inputs.ts";
@@ -12,9 +13,6 @@ import { assertNotImported } from "./plan.ts";
 import type { Attributes, Call, Result } from "./protocol.ts";
 import { nameKeys, ownerKey, poolKeys, successorKeys } from "./run-memory.ts";
 import { type Context, groupsOf, locate, outputsOf, requestOfState } from "./state.ts";
-
-/** Node.js runs a timer with a longer delay at once. */
-const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
 /** A timeout ends a run as Ctrl-C does, so the next apply goes on from there. */
 async function withTimeout(

@@ -1,6 +1,6 @@
-import prettyMs from "pretty-ms";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import { pollUntil } from "../../lib/poll.ts";
+import { formatDuration } from "../../lib/text.ts";
 import { isLostReply } from "../../clients/openstack/http/reply.ts";
 
 export interface MagnumWrite {
@@ -29,6 +29,6 @@ export async function sendAndConfirm(write: MagnumWrite, timeoutMs: number, sign
   const cause = lost?.message ?? "If this goes on, ask the cloud's operator to look in magnum-conductor's log.";
   throw transientError(
     lost?.reason ?? "CloudError",
-    `Magnum has not started on the request to ${write.what} after ${prettyMs(timeoutMs)}. ${cause}`,
+    `Magnum has not started on the request to ${write.what} after ${formatDuration(timeoutMs)}. ${cause}`,
   );
 }

@@ -5,6 +5,7 @@ import { waitingProgress } from "../../engine/decide/progress.ts";
 import { RolloutError } from "../../lib/errors.ts";
 import type { ProgressObserver, Outcome, Progress } from "../../engine/goal.ts";
 import type { Reason } from "../../lib/reasons.ts";
+import { formatDuration } from "../../lib/text.ts";
 import type { AgentSpec } from "../../config/schema/agent.ts";
 import { encryptRequest } from "../../clients/mailbox/encryption.ts";
 import { encodedItemCount } from "../../clients/mailbox/encoding.ts";
@@ -22,7 +23,6 @@ import {
 } from "../../clients/mailbox/messages.ts";
 import { describeHold, isHoldReason } from "../../engine/model/holds.ts";
 import type { MailboxClient } from "./mailbox-client.ts";
-import prettyMs from "pretty-ms";
 import * as requestState from "./request-state.ts";
 
 const MAX_REQUEST_ITEMS = 24;
@@ -212,7 +212,7 @@ export class AgentRequestTracker {
 
   #timeoutOutcome(snapshot: MailboxSnapshot, timeoutMs: number): Outcome {
     const message =
-      `The agent has been silent for ${prettyMs(timeoutMs)}. ${this.#cause(snapshot)}\n` +
+      `The agent has been silent for ${formatDuration(timeoutMs)}. ${this.#cause(snapshot)}\n` +
       `It goes on with pool ${this.#options.pool} once it is back.`;
     return this.#outcome({ kind: "stopped", reason: "WaitingForAgent", message, next: "rerun" }, snapshot);
   }
@@ -237,7 +237,7 @@ export class AgentRequestTracker {
       after && after.get(requestSlot(pool))?.id !== request.id ? "so it is withdrawn" : "and it could not be withdrawn";
     throw new NoAnswerError(
       "WaitingForAgent",
-      `The agent has not taken up the request for pool ${pool} in ${prettyMs(timeout)}, ${withdrawal}. ${cause}`,
+      `The agent has not taken up the request for pool ${pool} in ${formatDuration(timeout)}, ${withdrawal}. ${cause}`,
     );
   }
 

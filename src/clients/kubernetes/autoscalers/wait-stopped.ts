@@ -1,6 +1,6 @@
-import prettyMs from "pretty-ms";
 import { pollDelayMs } from "../../../lib/backoff.ts";
 import { RolloutError } from "../../../lib/errors.ts";
+import { formatDuration } from "../../../lib/text.ts";
 import { isGenerationObserved, labelSelectorOf } from "../replica-set-annotations.ts";
 import type { KubeClient } from "../http/client.ts";
 import { pathOf } from "../http/paths.ts";
@@ -47,7 +47,7 @@ export async function waitUntilStopped(api: KubeClient, controller: Controller, 
     if (waited > timeoutMs) {
       throw new RolloutError(
         "AutoscalerConflict",
-        `${describeController(controller)} was parked ${prettyMs(timeoutMs)} ago, but ${why}. ` +
+        `${describeController(controller)} was parked ${formatDuration(timeoutMs)} ago, but ${why}. ` +
           "If a tool such as Argo CD or Flux puts it back, suspend that for the rollout.",
       );
     }
