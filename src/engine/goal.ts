@@ -50,6 +50,8 @@ export interface DeleteGoal extends GoalBase {
 export interface DrainGoal extends GoalBase {
   readonly kind: "drain";
   readonly spec: GoalSpec & Partial<Record<PoolOnlyKey, never>>;
+  /** Whoever asks for the drain has no `onDelete`, so no message may advise it. */
+  readonly cannotBeForced?: true | undefined;
 }
 
 /**
@@ -115,6 +117,8 @@ export interface ProgressObserver {
   /** Each distinct text comes once. A warning has a reason code. */
   notice(level: "info" | "warning", text: string, reason?: Reason): void;
 }
+
+export const NOOP_OBSERVER: ProgressObserver = { progress: () => undefined, notice: () => undefined };
 
 export type Outcome =
   /** The pool is as the goal asks. The journal is absent once the pool is deleted. */

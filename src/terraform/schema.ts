@@ -1,7 +1,7 @@
 // "npm run generate" writes this file.
 
 /** The provider works only with a package of the same release. */
-export const RELEASE = { version: "0.1.0", digest: "888f97bf913b6693" };
+export const RELEASE = { version: "0.2.0", digest: "888f97bf913b6693" };
 
 /** The keys of each type of object. A key that holds objects has the lists and maps around them, and their type. */
 export const OBJECT_TYPES: Readonly<Record<string, Readonly<Record<string, readonly string[]>>>> = {

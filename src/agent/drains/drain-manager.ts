@@ -1,6 +1,6 @@
 import { asSentence } from "../../lib/text.ts";
 import { ConfigError, type Problem, problemOf } from "../../lib/errors.ts";
-import type { ProgressObserver, Outcome } from "../../engine/goal.ts";
+import { NOOP_OBSERVER, type ProgressObserver, type Outcome } from "../../engine/goal.ts";
 import type { Member } from "../../engine/model/cloud.ts";
 import type { Clock } from "../../engine/ports.ts";
 import { type GuardApi, guardNameOf, type GuardRequest, ON_DELETE_VARIABLE } from "../../service/index.ts";
@@ -132,10 +132,9 @@ export class DrainManager {
   /** Removes the drain's taints and annotations, and the cordon if the drain set it. */
   async undo({ serverId }: DrainTarget): Promise<void> {
     const request = this.#requestFor(serverId);
-    const quiet: ProgressObserver = { notice: () => undefined, progress: () => undefined };
     await this.#options.guards.undoDrain(
       { ...request, settings: { ...request.settings, hooks: hooksSchema.parse({}) } },
-      quiet,
+      NOOP_OBSERVER,
       this.#request.signal,
     );
     this.forget(serverId);

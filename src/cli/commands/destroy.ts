@@ -1,6 +1,6 @@
 import { chooseOnDelete, readOwners } from "../../service/index.ts";
 import { ifReadable } from "../../lib/errors.ts";
-import type { ProgressObserver } from "../../engine/goal.ts";
+import { NOOP_OBSERVER } from "../../engine/goal.ts";
 import type { PoolOwner } from "../../engine/journal.ts";
 import { type DeclaredPool, readConfigSource, type ConfigSourceOptions } from "../config-source.ts";
 import { confirm } from "../confirm.ts";
@@ -17,8 +17,6 @@ const ON_DELETE_DESCRIPTIONS = {
 };
 
 /** The prompt discards notices, because the delete itself reports when the environment overrides the config. */
-const NOOP_OBSERVER: ProgressObserver = { progress: () => undefined, notice: () => undefined };
-
 const describeOnDelete = ({ spec }: DeclaredPool, { env }: CommandContext): string =>
   ON_DELETE_DESCRIPTIONS[chooseOnDelete(spec.onDelete, env, NOOP_OBSERVER)];
 

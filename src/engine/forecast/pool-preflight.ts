@@ -3,6 +3,7 @@ import { decide } from "../decide/decide.ts";
 import type { FieldError, Problem } from "../../lib/errors.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import type { Journal } from "../journal.ts";
+import { NOOP_OBSERVER } from "../goal.ts";
 import { ActiveRollout } from "../loop/active-rollout.ts";
 import type { EtcdReading } from "../model/etcd.ts";
 import { ExpectationsTracker } from "../loop/expectations.ts";
@@ -17,8 +18,6 @@ export interface PoolPreflight extends ForecastRequest {
    */
   readonly journal: Journal | undefined;
 }
-
-const NOOP_OBSERVER = { progress: () => undefined, notice: () => undefined };
 
 /**
  * A member can outlive its kubelet, so without a reading it is assumed unhealthy only if its server is not running.

@@ -29,8 +29,9 @@ const guardGoalFields = (name: string): Pick<Goal, "owner" | "driverRules"> => (
   driverRules: drivers.rulesOf(drivers.default),
 });
 
-const drainGoalOf = (name: string, { rollout, hooks }: DrainSettings): DrainGoal => ({
+const drainGoalOf = (name: string, { settings: { rollout, hooks }, cannotBeForced }: GuardRequest): DrainGoal => ({
   kind: "drain",
+  cannotBeForced,
   spec: { name, rollout, hooks },
   ...guardGoalFields(name),
 });
@@ -145,7 +146,7 @@ export class GuardService implements GuardApi {
       if (typeof found !== "object") return this.undoDrain(request, observer, signal).then(() => DONE);
       const { targetCluster, servers } = found;
       const drainSource = targetObserver.drainSource();
-      const goal = drainGoalOf(drainSource.name, request.settings);
+      const goal = drainGoalOf(drainSource.name, request);
       const drain = (): Promise<Outcome> => this.#join({ targetCluster, drainSource, goal }, call);
       if (request.callerChecksControlPlane || controlPlaneServersOf(servers, targetCluster.nodes).length === 0)
         return drain();

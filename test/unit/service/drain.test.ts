@@ -143,6 +143,7 @@ describe("a guard's delete", () => {
   for (const [reason, prepare] of [
     ["KubernetesUnreachable", (fixture) => (fixture.isReachable = false)],
     ["ClusterMismatch", (fixture) => fixture.sim.world.store.nodes.delete("own-blue-0")],
+    ["PodUnschedulable", ({ sim }) => sim.deploy(deployment("large", 1, { cpu: 64_000, on: ["own-blue-0"] }))],
   ]) {
     it(`does not advise force for ${reason} if the caller cannot force a drain`, async () => {
       const fixture = guardFixture();

@@ -62,19 +62,16 @@ function refuseUnschedulable(pool: PoolContext, pod: Pod, scheduler: Scheduler, 
     const reason = pin === undefined && label === undefined ? "PodUnschedulable" : "PodPinnedToOldNodes";
     return findings.refuse(pod, reason, "", () => pin ?? noRoom());
   }
+  const { goal } = pool.plan.state;
+  const noRoom = (): string => `no node could run it (${scheduler.explain(pod)}). Make room elsewhere`;
+  if (goal.kind === "drain" && goal.cannotBeForced)
+    return findings.refuse(pod, "PodUnschedulable", "", () => `${noRoom()}.`);
   const alternatives =
-    pool.plan.state.goal.kind === "drain"
+    goal.kind === "drain"
       ? "force (let the servers go undrained)"
       : "retain (keep the servers) or force (delete them undrained)";
-  const advice =
-    `Make room elsewhere, or set onDelete to ${alternatives} and apply that first. ` +
-    "NODE_ROLLOUT_ON_DELETE overrides it for one command.";
-  findings.refuse(
-    pod,
-    "PodUnschedulable",
-    "onDelete",
-    () => `no node could run it (${scheduler.explain(pod)}). ${advice}`,
-  );
+  const advice = `or set onDelete to ${alternatives} and apply that first. NODE_ROLLOUT_ON_DELETE overrides it for one command.`;
+  findings.refuse(pod, "PodUnschedulable", "onDelete", () => `${noRoom()}, ${advice}`);
 }
 
 /**
