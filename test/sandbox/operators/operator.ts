@@ -189,12 +189,16 @@ export abstract class Operator {
 
   async #reconcileUntilStopped(): Promise<void> {
     while (this.#running) {
-      await this.reconcile().catch(ignoreRace);
-      // Each pass sees the writes of the last.
-      for (const kind of this.#writtenKinds) await (await this.api.watch(kind)).catchUp();
-      this.#writtenKinds.clear();
+      await this.#reconcileOnce().catch(ignoreOutage);
       await delay(RECONCILE_MS);
     }
+  }
+
+  async #reconcileOnce(): Promise<void> {
+    await this.reconcile().catch(ignoreRace);
+    // Each pass sees the writes of the last.
+    for (const kind of this.#writtenKinds) await (await this.api.watch(kind)).catchUp();
+    this.#writtenKinds.clear();
   }
 
   #followStops(): void {
@@ -233,4 +237,12 @@ function causeOfDeletion({ metadata, status }: Pod): StopCause {
 function ignoreRace(error: unknown): void {
   if (!(error instanceof ApiError)) throw error;
   if (error.code !== 404 && error.code !== 409 && !error.message.includes("metadata.uid")) throw error;
+}
+
+/** An API server that restarts drops its connections, and answers 403 until it has read its roles. */
+function ignoreOutage(error: unknown): void {
+  const { code } = error as { code?: unknown };
+  const isOutage =
+    error instanceof ApiError ? error.code === 403 || error.code >= 500 : /^E(CONN|PIPE)/.test(String(code));
+  if (!isOutage) throw error;
 }

@@ -2,7 +2,7 @@
  * Counts the serving pods of each workload. It imports only types from the product, so that a bug there cannot hide
  * itself.
  */
-import type { DisruptionBudget, Labels, Pod, Requirement } from "../../../src/engine/model/cluster.ts";
+import type { DisruptionBudget, Labels, Pod, Requirement, Volume } from "../../../src/engine/model/cluster.ts";
 import type { SimulationEnv, Store } from "../../../src/engine/simulation/store.ts";
 
 export const workloadOf = (pod: Pod) => pod.owner?.id ?? `Pod ${pod.namespace}/${pod.name}`;
@@ -69,6 +69,20 @@ export class AvailabilityTracker {
   noteDeadNode(name: string, isDead: boolean) {
     if (isDead) this.#deadNodes.add(name);
     else this.#deadNodes.delete(name);
+  }
+
+  /** A replica whose volume a fault has destroyed may never serve again, so it is no longer due. */
+  noteLostDisk(nodeName: string) {
+    const isLost = ({ nodeAffinity = [] }: Volume) =>
+      nodeAffinity.flat().some(({ values }) => values.includes(nodeName));
+    const lost = new Set(
+      this.#store.volumes
+        .values()
+        .filter(isLost)
+        .map(({ claim }) => claim),
+    );
+    for (const pod of this.#store.pods.values())
+      if (pod.claims.some((claim) => lost.has(`${pod.namespace}/${claim}`))) this.#trackedWorkloadOf(pod).baseline -= 1;
   }
 
   /** Returns the pod's workload if the pod has just stopped serving. */

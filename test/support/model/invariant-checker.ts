@@ -8,32 +8,13 @@ import { LoadBalancerRules } from "./load-balancer-rules.ts";
 import { watchLocalData } from "./local-data-rules.ts";
 import { Findings, isForced } from "./findings.ts";
 import { OutcomeRules } from "./outcome-rules.ts";
+import { emptyPoolStats, nodesIn, type PoolStats } from "./pool-stats.ts";
 import { belongsToNode, hasEnded, AvailabilityTracker, type TrackedWorkload } from "./availability-tracker.ts";
 
 const OUR_PREFIX = "node-rollout/";
 const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
 /** The eviction of an unready pod may be on its way when the pod gets Ready. Its workload was down already. */
 const UNSEEN_MS = 500;
-
-interface PoolStats {
-  readonly servers: Set<string>;
-  /** Server ids of the Ready nodes that are not being removed. */
-  readonly ready: Set<string>;
-  /** The servers that were there at the start, and still are. */
-  readonly old: Set<string>;
-  start: { servers: number; ready: number };
-  peakServers: number;
-  lowestReady: number;
-  /** The lowest number of Ready nodes just after a runner removed one. */
-  lowestCausedByRunner: number;
-  booted: number;
-  /** Describes a pod that was moved off the pool before any new node was proven. */
-  earlyMove?: string;
-}
-
-function nodesIn(amount: { count: number } | { percent: number }, size: number, round: (share: number) => number) {
-  return "count" in amount ? amount.count : round((amount.percent * size) / 100);
-}
 
 export class InvariantChecker {
   /** Pods for which this holds may go down with their server, as a `skip` rule allows. */
@@ -350,6 +331,7 @@ export class InvariantChecker {
     if (removed && pool.old.delete(server.id)) this.#lastChangeAt = clock.now();
     const runs = !removed && server.status === "running";
     const halts = previous?.status === "running" && !runs;
+    if (halts && removed && !this.#findings.isCausedByRunner) this.#availability.noteLostDisk(server.nodeName);
     const note = () => {
       const isDead = servers.all.get(server.id)?.status !== "running";
       this.#countReady(server, !isDead && (store.nodes.get(server.nodeName)?.ready ?? false));
@@ -384,17 +366,4 @@ export class InvariantChecker {
     if (volumes.length > 0)
       this.#found.undrained.push(this.#findings.withTimestamp(`${what} with volumes ${volumes.join(", ")}`));
   }
-}
-
-function emptyPoolStats(): PoolStats {
-  return {
-    servers: new Set(),
-    ready: new Set(),
-    old: new Set(),
-    start: { servers: 0, ready: 0 },
-    peakServers: 0,
-    lowestReady: 0,
-    lowestCausedByRunner: Infinity,
-    booted: 0,
-  };
 }

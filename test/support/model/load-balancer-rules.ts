@@ -110,9 +110,10 @@ export class LoadBalancerRules {
 
   #onLabelChange(node: Node) {
     if (isExcluded(node)) {
-      // A node that has never worked has no connections to wait for.
-      const hasWorked = node.ready || !this.#unproven.has(node.name);
-      this.#excludedAt.set(node.name, hasWorked ? this.#world.clock.now() : -Infinity);
+      // A node that is off, or has never worked, has no connections to wait for.
+      const isOff = this.#world.servers.all.get(node.serverId ?? "")?.status === "off";
+      const mayHaveConnections = !isOff && (node.ready || !this.#unproven.has(node.name));
+      this.#excludedAt.set(node.name, mayHaveConnections ? this.#world.clock.now() : -Infinity);
       if (node.ready) this.#checkMembers(node);
     } else if (!this.#excludedAt.has(node.name)) {
       this.#findings.add("Leave no trace", `someone else's label ${EXCLUSION} was taken from node ${node.name}`);
