@@ -185,6 +185,11 @@ export class Kubelet {
 
   #crash(run: Run, delayMs: number): void {
     this.#next(run, delayMs, async () => {
+      if (run.pod.spec?.restartPolicy === "Never") {
+        await this.#report(run, "failed");
+        this.#unmount(run);
+        return;
+      }
       run.restarts += 1;
       await this.#report(run, "crashing");
       this.#crash(run, this.#world.timing.crashBackoffMs * Math.min(2 ** (run.restarts - 1), 10));

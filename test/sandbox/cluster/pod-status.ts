@@ -1,8 +1,15 @@
 import type { Pod } from "./kinds.ts";
 
-export type PodState = "starting" | "ready" | "crashing" | "succeeded" | "killed";
+export type PodState = "starting" | "ready" | "crashing" | "succeeded" | "failed" | "killed";
 
-const PHASES = { starting: "Running", ready: "Running", crashing: "Running", succeeded: "Succeeded", killed: "Failed" };
+const PHASES = {
+  starting: "Running",
+  ready: "Running",
+  crashing: "Running",
+  succeeded: "Succeeded",
+  failed: "Failed",
+  killed: "Failed",
+};
 
 function containerState(state: PodState, now: string): object {
   switch (state) {
@@ -10,6 +17,8 @@ function containerState(state: PodState, now: string): object {
       return { waiting: { reason: "CrashLoopBackOff", message: "back-off restarting failed container" } };
     case "succeeded":
       return { terminated: { exitCode: 0, reason: "Completed", finishedAt: now } };
+    case "failed":
+      return { terminated: { exitCode: 1, reason: "Error", finishedAt: now } };
     case "killed":
       return { terminated: { exitCode: 143, reason: "Error", finishedAt: now } };
     default:

@@ -14,7 +14,7 @@ const STEPS = ["compile", "test", "publish"];
 const STEP_MS = 500;
 
 export class ArgoWorkflows extends Operator {
-  phase: "Running" | "Succeeded" | "Error" = "Running";
+  phase: "Running" | "Succeeded" | "Failed" | "Error" = "Running";
   readonly #owner = customOwner("argoproj.io/v1alpha1", "Workflow", WORKFLOW);
   #stepsDone = 0;
 
@@ -34,8 +34,10 @@ export class ArgoWorkflows extends Operator {
   protected async reconcile(): Promise<void> {
     if (this.phase !== "Running") return;
     const step = STEPS[this.#stepsDone];
+    const stepPhase = this.pod(`${WORKFLOW}-${step}`)?.status?.phase;
     if (step === undefined) this.phase = "Succeeded";
-    else if (this.pod(`${WORKFLOW}-${step}`)?.status?.phase === "Succeeded") this.#stepsDone += 1;
+    else if (stepPhase === "Succeeded") this.#stepsDone += 1;
+    else if (stepPhase === "Failed") this.phase = "Failed";
     else await this.ensure(this.#podOf(step));
   }
 
