@@ -125,6 +125,14 @@ describe("the engine under faults that once got the better of it", () => {
     });
   }
 
+  it("lets the replicas of a server that was off return to their data, while they may not give it up", async () => {
+    const faults = [after("deletedServer", 3), at("stoppedServer", 4)];
+    const run = { seed: 314_575, kind: "roll", hasHazards: true, badImage: "flaps", faults };
+    const { ends, broken } = await runWithFaults(run);
+    assert.deepEqual(broken, []);
+    assert.match(ends[0].message, /store has only 2 of 4 pods Ready/);
+  });
+
   it("makes room within the surge to repair the old group in a rollback", async () => {
     const faults = [at("deletedServer", 2)];
     const { end } = await runWithFaults({

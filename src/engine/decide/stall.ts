@@ -1,12 +1,13 @@
 /** Times out a pool that has nothing to do and nothing else to wait for. */
 import type { Problem } from "../../lib/errors.ts";
 import type { DrainReport } from "./drain/drain.ts";
+import { claimToReplaceOn } from "./drain/volume-claims.ts";
 import { waitForHeldPool } from "./gates/held-pools.ts";
 import type { PoolContext } from "./pool-context.ts";
 import { quotaDemandOf, type QuotaTracker } from "./scale-up/quota.ts";
 import { canShrinkByName } from "./scale-down/removal.ts";
-import { isUp, nameOf } from "./pool-members.ts";
-import { pluralize, formatDuration, formatList } from "../../lib/text.ts";
+import { isDrainStarted, isUp, nameOf } from "./pool-members.ts";
+import { formatDuration, formatList } from "../../lib/text.ts";
 import type { ScaleUpStatus } from "./scale-up/status.ts";
 
 export interface StallContext {
@@ -31,6 +32,14 @@ function causeOf(pool: PoolContext, { scaleUp, report, quota }: StallContext): P
       reason: "NodeUnreachable",
       message: `server ${nameOf(off)} is off, so it cannot be updated in place. Start it, or delete it`,
     };
+  for (const server of membership.leaving.filter(isDrainStarted)) {
+    const claim = claimToReplaceOn(pool, server);
+    if (claim === undefined) continue;
+    return {
+      reason: "LocalData",
+      message: `claim ${claim} on node ${nameOf(server)} is replaced only once the other replicas are Ready. Repair them, or move the data by hand`,
+    };
+  }
   const changing = report.drained.find(({ group }) => group.status === "changing")?.group;
   if (changing)
     return {
@@ -59,7 +68,7 @@ function causeOf(pool: PoolContext, { scaleUp, report, quota }: StallContext): P
     };
   }
   const advice = "Check rollout.maxSurge, maxUnavailable and maxDraining";
-  const message = `${pluralize(membership.leaving.length, "old node")} cannot go within the pool's limits. ${advice}`;
+  const message = `${formatList(membership.leaving.map(nameOf))} cannot go within the pool's limits. ${advice}`;
   return { reason: "RolloutLimitReached", message };
 }
 

@@ -19,6 +19,7 @@ import {
   warnOfBindingError,
 } from "./stranded-pods.ts";
 import { ScarceRoom } from "./scarce-room.ts";
+import { podsKeepingTheirData } from "./volume-claims.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import { nodesYetToJoin, templateNodesOf, withoutOurCordonAndTaint } from "./template-nodes.ts";
 import type { NodeSets } from "./node-sets.ts";
@@ -71,6 +72,7 @@ export class Placements {
       if (!this.reserveOnOldNode(pod)) this.unschedulableReplacements.push(pod);
     }
     if (unplaced.length > 0) this.#yieldToPendingPods(unplaced);
+    this.#returnPodsToTheirData();
   }
 
   get mayPreempt(): boolean {
@@ -240,7 +242,10 @@ export class Placements {
   }
 
   #yieldToPendingPods(unplaced: readonly PendingPod[]): void {
-    const plan = this.#activePool?.plan;
+    const uncordoned = (pool: PoolContext): Node[] =>
+      uncordonableServers(pool)
+        .filter(isDrainStarted)
+        .map(({ node }) => withoutOurCordonAndTaint(node));
     let cordoned: Scheduler | undefined;
     for (const { pod, isReplacement } of unplaced.filter((pending) => this.#deservesOldNode(pending))) {
       const fitsOldNode = this.reserveOnOldNode(pod);
@@ -248,17 +253,30 @@ export class Placements {
       const node =
         fitsOldNode || isReplacement
           ? undefined
-          : (cordoned ??= this.#schedulerOn(uncordonableNodes(this.#pools))).reserve(pod);
-      if (!fitsOldNode && !node) continue;
-      const describe = (): string => `Pending pod ${podId(pod)} to be scheduled on an old node`;
-      if (
-        plan?.wait({ reason: "PodUnschedulable", key: `pending ${pod.uid}`, limitMs: PENDING_POD_TIMEOUT_MS, describe })
-      )
-        continue;
-      this.isYieldingToPendingPod = true;
-      this.needsSoftTaints = true;
-      if (node) this.nodesToUncordon.add(node.name);
+          : (cordoned ??= this.#schedulerOn(this.#pools.flatMap(uncordoned))).reserve(pod);
+      if (fitsOldNode || node) this.#yieldTo(pod, node);
     }
+  }
+
+  /** Replicas that are down together would otherwise wait for each other, beside the cordoned nodes with their data. */
+  #returnPodsToTheirData(): void {
+    for (const pool of this.#pools.filter(({ spec }) => spec.rollout.discardLocalData.length > 0)) {
+      for (const server of uncordonableServers(pool))
+        for (const pod of podsKeepingTheirData(pool, server, this.#health)) this.#yieldTo(pod, server.node);
+    }
+  }
+
+  #yieldTo(pod: Pod, cordonedNode: Node | undefined): void {
+    const isOverdue = this.#activePool?.plan.wait({
+      reason: "PodUnschedulable",
+      key: `pending ${pod.uid}`,
+      limitMs: PENDING_POD_TIMEOUT_MS,
+      describe: () => `Pending pod ${podId(pod)} to be scheduled on an old node`,
+    });
+    if (isOverdue) return;
+    this.isYieldingToPendingPod = true;
+    this.needsSoftTaints = true;
+    if (cordonedNode) this.nodesToUncordon.add(cordonedNode.name);
   }
 }
 
@@ -272,10 +290,8 @@ const finalNodesOf = ({ cluster }: Snapshot, { leaving }: NodeSets, pools: reado
  * A node stays cordoned if a hook may have taken it out of service. After `workTimeout` all do, or recurring Jobs would
  * keep their node for ever.
  */
-const uncordonableNodes = (pools: readonly PoolContext[]): Node[] =>
-  pools
-    .filter(({ spec }) => spec.hooks.preDrain.length + spec.hooks.postDrain.length === 0)
-    .filter(({ spec, operation, snapshot }) => snapshot.now < operation.startedAt + spec.rollout.workTimeout)
-    .flatMap(({ membership }) => membership.leaving.filter(isUp))
-    .filter((server) => server.established && isDrainStarted(server))
-    .map(({ node }) => withoutOurCordonAndTaint(node));
+function uncordonableServers({ spec, operation, snapshot, membership }: PoolContext): ServerWithNode[] {
+  const hasHooks = spec.hooks.preDrain.length + spec.hooks.postDrain.length > 0;
+  if (hasHooks || snapshot.now >= operation.startedAt + spec.rollout.workTimeout) return [];
+  return membership.leaving.filter(isUp).filter(({ established }) => established);
+}

@@ -10,12 +10,14 @@ import type { WorkloadHealth } from "./workload-health.ts";
 /** A controller takes moments to make the pod that will wait for the claim. */
 const UNUSED_AFTER_MS = 15_000;
 
+const discardedVolumesOn = (pool: PoolContext, server: Server): Volume[] =>
+  (localDataOf(pool).discarded.get(nameOf(server)) ?? []).flatMap(({ volume }) => volume ?? []);
+
 /** Lists the discarded volumes on this server that no staying node could mount. */
 function nodeLocalDiscardedVolumes(pool: PoolContext, server: Server): Volume[] {
   const { discarded } = localDataOf(pool);
   const stays = ({ name }: { name: string }): boolean => !discarded.has(name);
-  return (discarded.get(nameOf(server)) ?? [])
-    .flatMap(({ volume }) => volume ?? [])
+  return discardedVolumesOn(pool, server)
     .filter(
       ({ onHost, nodeAffinity }) =>
         !onHost ||
@@ -54,6 +56,20 @@ function mayReplaceClaims(pool: PoolContext, server: Server, pod: Pod, health: W
   return server.member.status === "off" && isFirstToLoseData(pool, pod, health);
 }
 
+function podsWaitingFor({ snapshot: { cluster } }: PoolContext, volumes: readonly Volume[]): Pod[] {
+  const users = new Set(volumes.flatMap((volume) => [...cluster.storage.usersOf(volume)]));
+  return [...users].filter((user) => cluster.unscheduled.has(user));
+}
+
+/** Lists the Pending pods that may not give up their data on this server yet, and so can run nowhere else. */
+export function podsKeepingTheirData(pool: PoolContext, server: Server, health: WorkloadHealth): Pod[] {
+  // This spares most servers the search through all nodes.
+  if (podsWaitingFor(pool, discardedVolumesOn(pool, server)).length === 0) return [];
+  return podsWaitingFor(pool, nodeLocalDiscardedVolumes(pool, server)).filter(
+    (pod) => !pod.isReplacingClaims && !mayReplaceClaims(pool, server, pod, health),
+  );
+}
+
 function replaceClaims({ plan }: PoolContext, pod: Pod, volumes: readonly Volume[]): void {
   const key = `claims ${pod.uid}`;
   const description = `replacing the claims of pod ${podId(pod)}`;
@@ -67,24 +83,30 @@ export function planClaimReplacements(pool: PoolContext, started: readonly Serve
   for (const pod of cluster.unscheduled) if (pod.isReplacingClaims) replaceClaims(pool, pod, []);
   for (const server of started) {
     const volumes = nodeLocalDiscardedVolumes(pool, server);
-    const waiting = volumes.flatMap((volume) => [...cluster.storage.usersOf(volume)]);
-    for (const pod of new Set(waiting.filter((user) => cluster.unscheduled.has(user)))) {
+    for (const pod of podsWaitingFor(pool, volumes)) {
       const own = cluster.volumesOf(pod).filter((volume) => volumes.includes(volume));
       if (mayReplaceClaims(pool, server, pod, health)) replaceClaims(pool, pod, own);
     }
   }
 }
 
+/** Returns a claim on this server's disk that a pod still waits for. */
+export function claimToReplaceOn(pool: PoolContext, server: Server): string | undefined {
+  const { storage } = pool.snapshot.cluster;
+  const needsNewClaim = (pod: Pod): boolean => !pod.nodeName || (server.member.status === "off" && !isNodeBound(pod));
+  return nodeLocalDiscardedVolumes(pool, server).find((volume) => storage.usersOf(volume).values().some(needsNewClaim))
+    ?.claim;
+}
+
 /** Returns true while the server must stay, since after its removal nothing would show which claims to replace. */
 export function waitForClaimReplacement(pool: PoolContext, server: Server): boolean {
-  const { plan, snapshot } = pool;
-  const needsNewClaim = (pod: Pod): boolean => !pod.nodeName || (server.member.status === "off" && !isNodeBound(pod));
-  const volumes = nodeLocalDiscardedVolumes(pool, server);
-  const awaited = volumes.find((volume) => snapshot.cluster.storage.usersOf(volume).values().some(needsNewClaim));
-  if (!awaited) return volumes.length > 0 && !plan.runTimer(`unused claims ${server.member.id}`, UNUSED_AFTER_MS);
+  const { plan } = pool;
+  if (nodeLocalDiscardedVolumes(pool, server).length === 0) return false;
+  const claim = claimToReplaceOn(pool, server);
+  if (claim === undefined) return !plan.runTimer(`unused claims ${server.member.id}`, UNUSED_AFTER_MS);
   plan.wait({
     reason: "LocalData",
-    describe: () => `claim ${awaited.claim ?? ""} to be replaced, once the other replicas are Ready`,
+    describe: () => `claim ${claim} to be replaced, once the other replicas are Ready`,
   });
   return true;
 }
