@@ -4,8 +4,9 @@ import { join } from "node:path";
 import { AUTOSCALER } from "../sandbox/controllers/manifests.ts";
 import { QUICK_START } from "../sandbox/pulumi/environment.ts";
 import { Stack } from "../sandbox/pulumi/stack.ts";
+import { PROVIDERS } from "../samples/providers.ts";
 import { restore } from "../samples/sandbox.ts";
-import { journalText, releases, sampleOf } from "../samples/samples.ts";
+import { journalText, named, releases, releasesWith, sampleOf } from "../samples/samples.ts";
 import { startCommand, writeSpec } from "../support/command.ts";
 import { assertUntouched, assertWhole, pool, UP, useRig } from "../support/e2e.ts";
 import { story } from "../support/independence.ts";
@@ -48,11 +49,11 @@ for (const release of releases()) {
       assert.deepEqual([status.code, found.code], [0, 0], found.output);
     });
 
-    test.step("is finished by pulumi up, which undoes the surge and brings the autoscaler back", async () => {
+    test.step("is finished by pulumi up, which undoes any surge and brings the autoscaler back", async () => {
       const cart = { namespace: "default", name: "cart" };
       const replicas = async () =>
         (await Promise.all([cart, AUTOSCALER].map(deployed))).map(({ spec }) => spec.replicas);
-      assert.deepEqual(await replicas(), [2, 0]);
+      assert.deepEqual(await replicas(), [named(sample.deployments, "cart").spec.replicas, 0]);
       const { output, record } = await rig.judge(rig.start(UP), { limits: { maxServers: 4, minReadyNodes: 2 } });
       assert.match(output, /Going on with the rollout that an earlier run began/);
       assert.doesNotMatch(output, /\b(created|replaced|deleted)\b/);
@@ -77,3 +78,23 @@ for (const release of releases()) {
     });
   });
 }
+
+describe("a settled pool in a provider's state", () => {
+  const rig = useRig();
+
+  for (const [name, open] of Object.entries(PROVIDERS)) {
+    for (const release of releasesWith(name)) {
+      it(`has nothing to change, in sample ${name} of release ${release}`, async () => {
+        const sample = sampleOf(release, name);
+        const mapped = await restore(rig.sandbox, sample);
+        const provider = await open(rig.sandbox, sample.pools.workers);
+        try {
+          await provider.writeState(mapped(sample.state));
+          await provider.expectNoChanges();
+        } finally {
+          await provider.close();
+        }
+      });
+    }
+  }
+});

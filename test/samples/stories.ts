@@ -1,4 +1,4 @@
-/** Rollouts on the sandbox, each held in its middle. A story returns its samples by name. */
+/** Rollouts on the sandbox, each held in its middle, and settled pools. A story returns its samples by name. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { writeFileSync } from "node:fs";
@@ -16,6 +16,7 @@ import { command, writeSpec } from "../support/command.ts";
 import { Run } from "../support/draining.ts";
 import { pool, type Rig, UP } from "../support/e2e.ts";
 import { GUARD_PROGRAM, startStandIn } from "../support/stand-in.ts";
+import { PROVIDERS } from "./providers.ts";
 import { snapshot } from "./snapshot.ts";
 import { SHOP, WEB } from "./workloads.ts";
 
@@ -74,7 +75,22 @@ async function withAgent({ sandbox }: Rig, spec: object, work) {
   }
 }
 
+const settledBy = (name: keyof typeof PROVIDERS) => async (rig: Rig) => {
+  const { clusterId, imageId } = await rig.sandbox.scenario({ groups: TWO_WORKERS });
+  const pools = { workers: pool(imageId, 2, { adopt: "default-worker" }) };
+  const provider = await PROVIDERS[name](rig.sandbox, pools.workers);
+  try {
+    await provider.apply();
+    return { [name]: { pools, state: await provider.readState(), ...(await snapshot(rig.sandbox, clusterId)) } };
+  } finally {
+    await provider.close();
+  }
+};
+
 export const STORIES = {
+  plugin: settledBy("plugin"),
+  "terraform-provider": settledBy("terraform-provider"),
+
   async magnum(rig: Rig) {
     await rig.begin({ groups: TWO_WORKERS, workloads: SHOP });
     const hooks = { postDrain: [{ shell: 'test "$WORD" = encrypted', env: { WORD: "encrypted" } }] };

@@ -76,10 +76,10 @@ for (const release of releases()) {
       const [heartbeat, sent, report] = [HEARTBEAT_SLOT, requestSlot("workers"), reportSlot("workers")].map((slot) =>
         snapshot.get(slot),
       );
-      assert.deepEqual(
-        [heartbeat.pools, sent.settings.image, report.job.id],
-        [["workers"], pools.workers.image, sent.id],
-      );
+      assert.deepEqual([heartbeat.pools, report.job.id], [["workers"], sent.id]);
+      // Only the agent that had the key could read an encrypted request, so its successor has to use the ledger.
+      if (sent.encrypted) assert.equal(sent.encrypted.to, heartbeat.key);
+      else assert.equal(sent.settings.image, pools.workers.image);
 
       bench.servers = new Map([["master-0", {}]]);
       bench.ledger = named(configMaps, "node-rollout.agent").data["ledger.json"];
