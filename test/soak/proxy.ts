@@ -49,6 +49,7 @@ export class Proxies {
   /** The proxy calls this for each call that its service did not answer, or broke off. */
   onUnanswered: (() => void) | undefined;
   readonly watches = new Set<Watch>();
+  readonly #awaitedReplies = new Map<Call, Promise<unknown>>();
   readonly #servers: http.Server[] = [];
 
   /** Returns the URL to give the product in place of the upstream's. */
@@ -73,6 +74,11 @@ export class Proxies {
     return () => void this.#rules.delete(rule);
   }
 
+  /** Resolves once the services have answered those of these calls that were passed on already. */
+  async untilAnswered(isWanted: (call: Call) => boolean): Promise<void> {
+    await Promise.allSettled([...this.#awaitedReplies].flatMap(([call, reply]) => (isWanted(call) ? [reply] : [])));
+  }
+
   passAll(): void {
     this.#rules.clear();
   }
@@ -92,7 +98,9 @@ export class Proxies {
       response.writeHead(treatment.refuse, headers).end(http.STATUS_CODES[treatment.refuse]);
       return;
     }
-    const reply = await send(upstream, { ...call, path: treatment.path ?? call.path }, request.headers, body);
+    const sent = send(upstream, { ...call, path: treatment.path ?? call.path }, request.headers, body);
+    this.#awaitedReplies.set(call, sent);
+    const reply = await sent.finally(() => this.#awaitedReplies.delete(call));
     const status = reply.statusCode ?? 502;
     treatment.onReply?.(status);
     if (isWatch(call) && status === 200) {

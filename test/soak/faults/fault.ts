@@ -72,6 +72,16 @@ export function whileHeld<T>(environment: SoakEnvironment, work: () => Promise<T
   return under(environment, (call) => (isHeld(call) ? released.promise : {}), work).finally(() => released.resolve({}));
 }
 
-/** Refuses evictions while `work` lasts, and passes all else. */
+const isEviction = ({ path }: Call): boolean => path.endsWith("/eviction");
+
+/** Refuses evictions while `work` lasts, which begins once the referee has seen the earlier ones. */
 export const withoutEvictions = <T>(environment: SoakEnvironment, work: () => Promise<T>): Promise<T> =>
-  under(environment, ({ path }) => (path.endsWith("/eviction") ? { refuse: 503 } : {}), work);
+  under(
+    environment,
+    (call) => (isEviction(call) ? { refuse: 503 } : {}),
+    async () => {
+      await environment.proxies.untilAnswered(isEviction);
+      await environment.sandbox.cluster.pods.catchUp();
+      return work();
+    },
+  );

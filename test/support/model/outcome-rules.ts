@@ -5,7 +5,7 @@ import type { PoolPlan } from "../../../src/engine/forecast/plan.ts";
 import type { Goal, Outcome } from "../../../src/engine/goal.ts";
 import type { World } from "../../../src/engine/simulation/world.ts";
 import type { Findings } from "./findings.ts";
-import type { AvailabilityTracker, TrackedWorkload } from "./availability-tracker.ts";
+import { type AvailabilityTracker, type TrackedWorkload, workloadOf } from "./availability-tracker.ts";
 
 /** A pod that fails after a run's last decision is not held against that run. */
 const CLOSING_MS = 5000;
@@ -38,6 +38,7 @@ export class OutcomeRules {
     });
     calls.onCall.add(({ kind, subject, isWrite, phase }) => {
       if (!isWrite) return;
+      if (kind === "lock.acquire") this.#exemptPodsOnDownNodes();
       if (this.#plan?.verdict !== "blocked" || this.#plan.hasWritten || phase !== "after" || /^lock\./.test(kind))
         return;
       this.#plan.hasWritten = true;
@@ -54,6 +55,15 @@ export class OutcomeRules {
     this.#before ??= new Map(
       [...this.#availability.workloads.values()].map((tracked) => [tracked, tracked.serving.size]),
     );
+  }
+
+  /** A run does not answer for the pods that it finds on a node that is down. */
+  #exemptPodsOnDownNodes() {
+    const { nodes, pods } = this.#world.store;
+    for (const pod of pods.values().filter(({ nodeName = "" }) => nodes.get(nodeName)?.ready === false)) {
+      const tracked = this.#availability.workloads.get(workloadOf(pod));
+      if (tracked) this.#before?.set(tracked, Math.min(this.#before.get(tracked) ?? 0, tracked.serving.size));
+    }
   }
 
   /** A runner has just taken this workload's last serving pod. */
