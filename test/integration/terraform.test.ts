@@ -48,6 +48,7 @@ describe("the Terraform provider, with no cluster", function () {
   const cases = [
     ["is missing", undefined, /There is no node-rollout command/],
     ["is too old to know the provider", "echo unknown command >&2; exit 3", /exit status 3.*unknown command/],
+    ["prints something else first", "echo Welcome; cat", /something other than its messages .*'W'/],
     ["has another version", `echo '{"version":"9.9.9"}'; cat`, /has version 9\.9\.9/],
     ["is of another build", `echo '${JSON.stringify({ ...RELEASE, digest: "0" })}'; cat`, /another build/],
   ];

@@ -21,7 +21,7 @@ type request struct {
 
 type reply struct {
 	ID          int
-	Log         string
+	Log         *string
 	Attributes  map[string]any
 	Private     json.RawMessage
 	Gone        bool
@@ -38,20 +38,20 @@ type client struct {
 	ending string
 }
 
-func newClient(encoder *json.Encoder, decoder *json.Decoder, stop func() string) *client {
+func newClient(encoder *json.Encoder, decoder *json.Decoder, stop func(readErr error) string) *client {
 	c := &client{encoder: encoder, ended: make(chan struct{})}
 	go func() {
 		for {
 			var next reply
-			if decoder.Decode(&next) != nil {
-				break
+			if err := decoder.Decode(&next); err != nil {
+				c.ending = stop(err)
+				close(c.ended)
+				return
 			}
 			if replies, ok := c.calls.Load(next.ID); ok {
 				replies.(chan reply) <- next
 			}
 		}
-		c.ending = stop()
-		close(c.ended)
 	}()
 	return c
 }
@@ -80,11 +80,11 @@ func (c *client) call(ctx context.Context, message request) (reply, error) {
 		case <-c.ended:
 			return reply{}, errors.New(c.ending)
 		case next := <-replies:
-			if next.Log == "" {
+			if next.Log == nil {
 				c.calls.Delete(message.ID)
 				return next, nil
 			}
-			tflog.Info(ctx, next.Log)
+			tflog.Info(ctx, *next.Log)
 		}
 	}
 }

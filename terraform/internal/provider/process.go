@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -60,17 +61,22 @@ func startClient() (*client, error) {
 	if err := errors.Join(inErr, outErr, process.Start()); err != nil {
 		return nil, installError(fmt.Sprintf("%s cannot be started: %v.", command, err))
 	}
-	stop := func() string {
-		ending := errors.Join(stdin.Close(), process.Wait())
-		return strings.TrimSpace(fmt.Sprintf("%s has ended (%v).\n%s", command, ending, bytes.TrimSpace(stderr.text)))
+	stop := func(readErr error) string {
+		ending := "has ended"
+		if err := errors.Join(stdin.Close(), process.Wait()); !errors.Is(readErr, io.EOF) {
+			ending = fmt.Sprintf("was stopped, as its standard output has something other than its messages (%v)", readErr)
+		} else if err != nil {
+			ending = fmt.Sprintf("has ended (%v)", err)
+		}
+		return strings.TrimSpace(fmt.Sprintf("%s %s.\n%s", command, ending, bytes.TrimSpace(stderr.text)))
 	}
 	lines := json.NewDecoder(stdout)
 	var found release
 	if err := lines.Decode(&found); err != nil {
-		return nil, installError(stop())
+		return nil, installError(stop(err))
 	}
 	if found != generated.Release {
-		stop()
+		stop(io.EOF)
 		if found.Version == generated.Release.Version {
 			return nil, installError(command + " is of another build than this provider. Build both from one source.")
 		}
