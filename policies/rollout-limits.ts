@@ -33,7 +33,7 @@ function exceeds(found: IntOrPercent, limit: IntOrPercent, round: "up" | "down",
   return resolveIntOrPercent(found, size(), round) > resolveIntOrPercent(limit, size(), "up");
 }
 
-/** With `auto`, each new node lets one more old node go, which comes to half of the pool at most. */
+/** With `auto`, each new node lets one more old node go, which comes to half of the pool at most, rounded up. */
 const MOST_WITH_AUTO: IntOrPercent = { percent: 50 };
 
 const checkLimit =
@@ -46,7 +46,7 @@ const checkLimit =
     const found = given === "auto" ? MOST_WITH_AUTO : given;
     if (
       !found ||
-      !exceeds(found, limit, round, () =>
+      !exceeds(found, limit, given === "auto" ? "up" : round, () =>
         Number(textAt(pool.props, "pool", "size") ?? textAt(pool.props, "pool", "minSize")),
       )
     )

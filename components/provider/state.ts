@@ -1,6 +1,7 @@
 /** Defines the resource's outputs. Pulumi stores them, so later releases must be able to read them. */
 import type { CloudScope } from "../../src/service/index.ts";
 import { RolloutError } from "../../src/lib/errors.ts";
+import { PACKAGE_NAME } from "../../src/lib/package-name.ts";
 import type { Journal, PoolOwner, OperationSummary } from "../../src/engine/journal.ts";
 import type { RolloutInputs } from "../node-pool/contract.ts";
 import type { HeldSummary } from "../node-pool/rollout-summary.ts";
@@ -70,7 +71,7 @@ export function assertReadable({ format, name }: PoolResourceState): void {
   throw new RolloutError(
     "IncompatibleRelease",
     `The state of pool ${name} has format ${format}, and this release reads up to ${STATE_FORMAT}. ` +
-      "Upgrade pulumi-node-rollout.",
+      `Upgrade ${PACKAGE_NAME}.`,
   );
 }
 

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import { ConfigError, RolloutError, transientError } from "../../lib/errors.ts";
 import type { Flavor } from "../../engine/model/cloud.ts";
-import { hasStatus, isLostReply, parseReply, unlessMissing } from "./http/reply.ts";
+import { hasStatus, isLostReply, parseReply, unlessMissing, unlessStatus } from "./http/reply.ts";
 import { nextLink, ServiceClient } from "./http/service-client.ts";
 import type { Session } from "./http/session.ts";
 import { AsyncCache } from "../../lib/async-cache.ts";
@@ -13,7 +13,6 @@ import {
   limitsReply,
   NO_COMPUTE_LIMITS,
 } from "./nova-limits.ts";
-import { unlessStatus } from "./optional-reads.ts";
 import { type Server, serverSchema } from "./nova-server.ts";
 import { NOVA } from "./service-types.ts";
 import { withName } from "./names.ts";

@@ -1,4 +1,5 @@
 /** The arithmetic of surge and availability. */
+import { asApplyGoal, type Goal } from "../goal.ts";
 import type { Operation, Template } from "../journal.ts";
 import type { Group } from "../model/cloud.ts";
 import { resolveIntOrPercent } from "../../config/schema/int-or-percent.ts";
@@ -24,7 +25,7 @@ export interface Bounds {
   readonly removableIfSpared: number;
   /** Fewer nodes than `size` are Ready. */
   readonly isBelowSize: boolean;
-  /** A node was lost after removals or updates were journalled, so they would now exceed `maxUnavailable`. */
+  /** A node was lost after removals or updates were journalled, so they would now exceed `removableIfSpared`. */
   readonly isBelowMinAvailable: boolean;
 }
 
@@ -46,13 +47,22 @@ function outgoingOf({ removals }: Operation, { target, leaving, removing }: Pool
   return counted.filter(({ group }) => group === target).length;
 }
 
-/** Nodes that are updated in place have no successors, so their pods would move again and again. */
-export const growsItsWaves = ({ rollout }: GoalSpec, target: Pick<Template, "inPlace"> | undefined): boolean =>
-  rollout.maxUnavailable === "auto" && !target?.inPlace;
+/**
+ * Nodes that are updated in place have no successors, so their pods would move again and again. Where the old image no
+ * longer boots, a failure would leave the pool short for good.
+ */
+export const growsItsWaves = (goal: Goal, target: Pick<Template, "inPlace"> | undefined): boolean =>
+  goal.spec.rollout.maxUnavailable === "auto" &&
+  !target?.inPlace &&
+  asApplyGoal(goal)?.rollbackBlockedReason === undefined;
 
 /** With `auto`, no node may go ahead of its successor until the image has proved itself. */
 export const firstMaxUnavailable = ({ maxUnavailable }: GoalSpec["rollout"], size: number): number =>
   maxUnavailable === "auto" ? 0 : resolveIntOrPercent(maxUnavailable, size, "down");
+
+/** Counts the proven nodes that this operation has booted. A rollback has to be quick, so the old ones count in it too. */
+const successorsIn = ({ rollback }: Operation, { staying }: PoolMembers): number =>
+  staying.filter(({ readiness, established }) => readiness !== "proving" && (!established || rollback)).length;
 
 function limitsOf(
   { rollout, controlPlane }: GoalSpec,
@@ -79,10 +89,11 @@ function limitsOf(
  *
  * A staying node that was in service before and is now down lowers those 5 by one, so that it cannot block the rollout.
  *
- * With `maxUnavailable: auto` and the soak over, each proven node lets one more go. The waves then double, and no node
+ * With `maxUnavailable: auto` and the soak over, each proven new node lets one more go. The waves then double, and no node
  * gets more than twice its share of pods, even if they request nothing.
  */
-export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolMembers, hasSoaked: boolean): Bounds {
+export function boundsOf(goal: Goal, operation: Operation, membership: PoolMembers, hasSoaked: boolean): Bounds {
+  const { spec } = goal;
   const { rollout, hooks } = spec;
   const { groups, target, staying, leaving } = membership;
   const size = operation.target?.size ?? 0;
@@ -96,7 +107,7 @@ export function boundsOf(spec: GoalSpec, operation: Operation, membership: PoolM
   // New nodes that are merely Ready do not count until one of them has passed all of its checks.
   const ready = (proven > 0 ? readyStaying : 0) + leaving.filter(isUp).length;
   const requested = Math.max(0, Math.min(size, (target?.size ?? 0) - outgoingOf(operation, membership)));
-  const spared = hasSoaked && growsItsWaves(spec, operation.target) ? proven : 0;
+  const spared = hasSoaked && growsItsWaves(goal, operation.target) ? successorsIn(operation, membership) : 0;
   const above = (allowed: number): number => ready - Math.max(0, size - unavailable - allowed);
   const aboveMinAvailable = above(maxUnavailable + spared);
   const drainingByDefault = hooks.preDrain.length > 0 ? 1 : Infinity;

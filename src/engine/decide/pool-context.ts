@@ -43,7 +43,7 @@ export function buildPoolContext(
     journal,
     operation,
     membership,
-    bounds: boundsOf(spec, operation, membership, hasSoaked),
+    bounds: boundsOf(goal, operation, membership, hasSoaked),
     hasNewTemplate,
     forced: isForcedDelete(goal),
     plan,

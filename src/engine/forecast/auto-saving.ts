@@ -1,4 +1,5 @@
 /** Works out how much sooner a pool with a small surge would be done with `maxUnavailable: auto`. */
+import { growsItsWaves } from "../decide/bounds.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import { type Estimate, estimate, type SIMULATION_LIMITS } from "./estimate.ts";
 import { type PoolChange, waveSizes } from "./pool-change.ts";
@@ -8,18 +9,19 @@ import { secondsOf } from "./timeline.ts";
 /** A smaller saving is within the error of the estimate. */
 const LEAST_SHARE_SAVED = 0.1;
 
+const withAuto = (change: PoolChange): PoolChange => ({
+  ...change,
+  goal: withRolloutSettings(change.goal, { ...change.goal.spec.rollout, maxUnavailable: "auto" }),
+});
+
 const couldUseAuto = (snapshot: ForecastSnapshot, change: PoolChange): boolean =>
   change.goal.kind === "apply" &&
   change.action !== "rollBack" &&
   !change.goal.spec.controlPlane &&
   change.goal.spec.rollout.maxUnavailable !== "auto" &&
+  growsItsWaves(withAuto(change).goal, change.goal.template) &&
   change.leaving.length > 0 &&
   waveSizes(snapshot, change).length > 1;
-
-const withAuto = (change: PoolChange): PoolChange => ({
-  ...change,
-  goal: withRolloutSettings(change.goal, { ...change.goal.spec.rollout, maxUnavailable: "auto" }),
-});
 
 export interface AutoSavingOptions {
   readonly changes: readonly PoolChange[];

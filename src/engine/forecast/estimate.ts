@@ -79,7 +79,7 @@ function roundsInSample(snapshot: ForecastSnapshot, change: PoolChange, sample: 
   const nodes = Math.max(1, Math.round(Math.max(change.serversToCreate, change.leaving.length) * share));
   const rounds = roundsOf(snapshot, change);
   const scaled = (width: number): number => Math.max(1, Math.round(width * share));
-  if (rounds === waveSizes(snapshot, change).length && growsItsWaves(change.goal.spec, templateOf(change.goal)))
+  if (rounds === waveSizes(snapshot, change).length && growsItsWaves(change.goal, templateOf(change.goal)))
     return splitIntoWaves(change, nodes, scaled(waveSize(snapshot, change))).length;
   return Math.ceil(nodes / scaled(Math.max(change.serversToCreate, change.leaving.length) / rounds));
 }

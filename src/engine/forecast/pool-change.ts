@@ -136,7 +136,7 @@ export function waveSize(snapshot: ForecastSnapshot, change: PoolChange): number
 
 /** Splits the servers into waves. With `maxUnavailable: auto` they double, as they do if the pods leave room for it. */
 export function splitIntoWaves({ goal }: PoolChange, servers: number, first: number): number[] {
-  const growth = growsItsWaves(goal.spec, templateOf(goal)) ? 2 : 1;
+  const growth = growsItsWaves(goal, templateOf(goal)) ? 2 : 1;
   const sizes: number[] = [];
   for (let [left, width] = [servers, first]; left > 0; left -= width, width *= growth)
     sizes.push(Math.min(left, width));

@@ -154,6 +154,7 @@ const CASES = {
       ["a share above a count", rollout({ maxSurge: "30%" }), /maxSurge: 30%, .* 2 or less/, { maxSurge: 2 }],
       ["a count above a share", rollout({ maxUnavailable: 3 }), /maxUnavailable: 3, above the limit of 25%/],
       ["a share, whatever the size", rollout({ maxUnavailable: "50%" }, { size: UNKNOWN }), /50%.*less\.$/],
+      ["auto above a count", rollout({ maxUnavailable: "auto" }, { size: 7 }), /may reach 50%/, { maxUnavailable: 3 }],
       ["a short soak", rollout({ soak: "10s" }), /soak: 10s, .* Set it to 1m or more/],
       ["the default soak", pool(), /soak: 5m by default/, { minSoak: "1h" }],
     ],

@@ -152,3 +152,13 @@ export function parseReply<T>(reply: Reply, schema: z.ZodType<T>): T {
     { transient: reply.json === undefined },
   );
 }
+
+/** Returns undefined if the request is answered with one of these statuses. */
+export async function unlessStatus<T>(request: Promise<T>, ...statuses: readonly number[]): Promise<T | undefined> {
+  try {
+    return await request;
+  } catch (error) {
+    if (hasStatus(error, ...statuses)) return undefined;
+    throw error;
+  }
+}

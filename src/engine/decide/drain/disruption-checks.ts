@@ -5,6 +5,7 @@ import { isHealthy } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import type { EvictionRefusal, Snapshot } from "../snapshot.ts";
 import type { EvictionCandidate, WorkloadBacklog } from "./eviction-backlog.ts";
+import type { WebhookBackends } from "./webhook-backends.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { EvictionBlocker } from "./eviction-blockers.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
@@ -41,11 +42,13 @@ export class DisruptionChecks {
   readonly #health: WorkloadHealth;
   /** These workloads and budgets are short of pods because of the rollout's evictions. */
   readonly #disrupted: Set<string>;
+  readonly #webhookBackends: ReadonlySet<string>;
 
-  constructor(snapshot: Snapshot, health: WorkloadHealth, { missingPods }: WorkloadRecovery) {
+  constructor(snapshot: Snapshot, health: WorkloadHealth, { missingPods }: WorkloadRecovery, { all }: WebhookBackends) {
     const { cluster } = snapshot;
     this.#snapshot = snapshot;
     this.#health = health;
+    this.#webhookBackends = all;
     this.#disrupted = new Set(missingPods.keys());
     for (const id of missingPods.keys()) {
       const [pod] = cluster.replicas.get(id)?.pods ?? [];
@@ -176,6 +179,7 @@ export class DisruptionChecks {
     const [desired, healthy] = [this.#health.desired(id), this.#health.healthy(id)];
     const isDisrupted = this.isDisrupted(queue);
     const blocker: EvictionBlocker = isDisrupted ? { kind: "turn" } : { kind: "workloadUnhealthy", healthy, desired };
+    if (isDisrupted && this.#webhookBackends.has(id)) return blocker;
     // A budget that spans several workloads could let one of them go down whole.
     if (desired >= 2 && healthy <= 1 && (!budget || isDisrupted)) return blocker;
     if (budget && !coversOneRole(this.#snapshot.cluster, pod, budget)) return undefined;

@@ -170,7 +170,7 @@ class DrainPass {
           poolState.pool.plan.wait({ reason: halt.reason, describe: () => halt.message });
       return undefined;
     }
-    const disruptionChecks = new DisruptionChecks(snapshot, health, recovery);
+    const disruptionChecks = new DisruptionChecks(snapshot, health, recovery, webhookBackends);
     const poolStates = new Map(this.#poolStates.map((poolState) => [poolState.pool, poolState]));
     const claims = planEvictions(
       { ...this.#context, webhookBackends, disruptionChecks, poolStates, taintsAreSoft: taintStrength === "soft" },

@@ -286,13 +286,12 @@ class EvictionPlanner {
   }
 
   #orderBlocker({ pod }: EvictionCandidate, queue: EvictionQueue): EvictionBlocker | undefined {
-    const { webhookBackends, disruptionChecks, recovery, snapshot, poolStates } = this.#context;
+    const { webhookBackends, recovery, snapshot, poolStates } = this.#context;
     const { id } = queue.replicas;
-    if (webhookBackends.all.has(id) && pod.ready) {
-      if (disruptionChecks.isDisrupted(queue)) return { kind: "turn" };
+    if (webhookBackends.singleReplica.has(id) && pod.ready) {
       const isNothingMoving =
         this.#movesStarted === 0 && recovery.missingPods.size === 0 && snapshot.expectations.evicted.size === 0;
-      if (webhookBackends.singleReplica.has(id) && !isNothingMoving) return { kind: "last" };
+      if (!isNothingMoving) return { kind: "last" };
     }
     if (!ignoresCordons(pod)) return undefined;
     // The scheduler would pick the empty node that is being removed.

@@ -67,10 +67,11 @@ function mayGiveWay(pool: PoolContext, { node }: ServerWithNode, pod: Pod): bool
   const replicas = cluster.replicas.get(workloadIdOf(pod));
   if (!replicas || !isHealthy(pod) || !isRecreated(pod) || riskOf(pool, pod, replicas) > 0) return false;
   const { evictions = 0 } = expectations.moves.get(replicas.id) ?? {};
-  const hasScratchData = pod.emptyDirs.length + pod.hostDirectories.length > 0;
+  const hasOldScratchData = pod.emptyDirs.length > 0 && pod.createdAt < pool.operation.startedAt;
   return (
     evictions < MAX_MOVES_PER_POD * replicas.live &&
-    !(hasScratchData && pod.createdAt < pool.operation.startedAt) &&
+    pod.hostDirectories.length === 0 &&
+    !hasOldScratchData &&
     mustLeave(cluster, pool.spec.rollout, pod, node) &&
     !completionWaitOf(pool.spec.rollout, pod) &&
     !toleratesEveryTaint(pod) &&

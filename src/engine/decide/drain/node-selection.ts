@@ -1,6 +1,7 @@
 /** Chooses the old nodes to drain. */
 import type { Pod } from "../../model/cluster.ts";
 import { staysInService } from "../scale-down/local-data.ts";
+import { growsItsWaves } from "../bounds.ts";
 import { inCurrentZone } from "../gates/zones.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { hasNode, isDrainStarted, isUp, type ServerWithNode, type Server } from "../pool-members.ts";
@@ -32,7 +33,7 @@ function drainSlotsOf({ pool, drains }: SelectionInput): { slots: number; unchec
   // While servers boot, the next nodes drain into the spare capacity of the new nodes that are ready.
   const early = pool.operation.target?.inPlace ? 0 : Math.min(bounds.booting, bounds.proven);
   const slots = Math.min(byHooks, Math.max(bounds.removableIfSpared, bounds.removable + early) - taken);
-  if (pool.spec.rollout.maxUnavailable !== "auto") return { slots, unchecked: slots };
+  if (!growsItsWaves(pool.plan.state.goal, pool.operation.target)) return { slots, unchecked: slots };
   return { slots, unchecked: Math.max(0, bounds.removable + (bounds.isBelowSize ? 0 : early) - taken) };
 }
 

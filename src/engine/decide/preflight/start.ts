@@ -14,7 +14,7 @@ import {
   withReplacing,
   type JournalWithOperation,
 } from "./operation.ts";
-import { withLostUpdatesDue } from "./unfinished-steps.ts";
+import { withLostUpdatesDue, withoutUncheckedRemovals } from "./unfinished-steps.ts";
 
 export interface OperationStart {
   readonly journal: JournalWithOperation;
@@ -49,7 +49,8 @@ function startOrContinue(snapshot: Snapshot, journal: Journal, template: Templat
   return { kind: "redirected", journal: redirectOperation(snapshot, underway, template) };
 }
 
-export function startOperation(snapshot: Snapshot, journal: Journal, goal: Goal): OperationStart {
+export function startOperation(snapshot: Snapshot, stored: Journal, goal: Goal): OperationStart {
+  const journal = withoutUncheckedRemovals(snapshot, stored, goal);
   const { template, replace } = asApplyGoal(goal) ?? {};
   const sized = template && atLiveSize(snapshot, journal, template);
   const named = replace?.serverIds.filter((id) => snapshot.cloud.serverIds.has(id)) ?? [];

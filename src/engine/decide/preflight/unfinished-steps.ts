@@ -1,6 +1,9 @@
 /** Decides what a resumed or redirected operation does with the steps that an earlier run left half done. */
-import type { Operation, GroupTemplate, InPlaceUpdate } from "../../journal.ts";
+import type { Goal } from "../../goal.ts";
+import type { Journal, Operation, GroupTemplate, InPlaceUpdate } from "../../journal.ts";
 import { nodeStateOf, type NodeStep } from "../../model/node-state.ts";
+import { growsItsWaves } from "../bounds.ts";
+import { isUnsent } from "../scale-down/removal.ts";
 import type { Snapshot } from "../snapshot.ts";
 
 /** Returns an update that runs once more, whatever the cloud shows. */
@@ -72,4 +75,14 @@ export function neverJoinedServers(
         status === "running" && !known.has(id) && !cluster.nodeOfServer(id) && !cluster.hasHadNode(id),
     )
     .map(({ id }) => id);
+}
+
+/** With `maxUnavailable: auto`, the pods may have come to need a node since its removal was journalled. */
+export function withoutUncheckedRemovals({ cloud }: Snapshot, journal: Journal, goal: Goal): Journal {
+  const { operation } = journal;
+  if (!operation || !growsItsWaves(goal, operation.target)) return journal;
+  const removals = operation.removals.filter(
+    (removal) => !cloud.serverIds.has(removal.serverId) || !isUnsent(cloud.groups.get(removal.group), removal),
+  );
+  return { ...journal, operation: { ...operation, removals } };
 }

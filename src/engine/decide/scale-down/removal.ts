@@ -55,6 +55,9 @@ const isAcceptedByCloud = (group: Group, { sizeAfter }: ServerRemoval): boolean 
 const isDeleting = ({ members }: Group, { serverId }: ServerRemoval): boolean =>
   members.some(({ id, status }) => id === serverId && status === "deleting");
 
+export const isUnsent = (group: Group | undefined, removal: ServerRemoval): boolean =>
+  group !== undefined && !isAcceptedByCloud(group, removal) && !isDeleting(group, removal);
+
 function requestRemoval(pool: PoolContext, group: Group, batch: readonly ServerRemoval[]): void {
   const { plan, membership } = pool;
   const key = groupKey(group.name);
@@ -136,9 +139,7 @@ export function reconcileRemovals(pool: PoolContext): void {
   const existing = operation.removals.filter((removal) => !isGone(removal));
   for (const [name, removals] of Map.groupBy(existing, ({ group }) => group)) {
     const group = cloud.groups.get(name);
-    const unsent = group
-      ? removals.filter((removal) => !isAcceptedByCloud(group, removal) && !isDeleting(group, removal))
-      : [];
+    const unsent = removals.filter((removal) => isUnsent(group, removal));
     if (group && unsent.length > 0) requestRemoval(pool, group, unsent);
     awaitServersDeleted(pool, group, removals);
   }

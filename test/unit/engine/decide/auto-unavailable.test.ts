@@ -4,6 +4,7 @@ import {
   adopted,
   daemonSet,
   deployment,
+  launch,
   NEW_IMAGE,
   OLD_IMAGE,
   roll,
@@ -11,7 +12,7 @@ import {
   statefulSet,
 } from "../../../support/model/index.ts";
 import { planOf, timeRoll } from "../forecast/support.ts";
-import { assertKind, logCalls, nodes, quick, rollCleanly, rollThroughKills } from "../support.ts";
+import { assertKind, journalOf, logCalls, nodes, quick, rollCleanly, rollThroughKills, serverIds } from "../support.ts";
 
 const AUTO = { maxSurge: 1, maxUnavailable: "auto" };
 const fewestReady = (sim) => sim.checker.record().lowestReadyNodes.workers;
@@ -85,6 +86,42 @@ describe("maxUnavailable: auto", () => {
     const sim = await adopted({ ...standardMix(), images: { [NEW_IMAGE]: { crashes: true } } });
     assertKind(await roll(sim, sim.goal("workers", quick(AUTO))), "rolledBack");
     assert.deepEqual([sim.images(), fewestReady(sim)], [{ [OLD_IMAGE]: 12 }, 12]);
+  });
+
+  it("takes none away, and is not advised, while the old image no longer boots", async () => {
+    const sim = await adopted({ pools: { workers: { size: 8, image: "missing" } }, workloads: [deployment("web", 8)] });
+    const [plan] = (await planOf(sim, [sim.goal("workers", quick({ maxSurge: 1 }))])).pools;
+    assert.deepEqual([plan.waves.length, plan.secondsSavedByAuto], [8, null]);
+    await rollCleanly(sim, sim.goal("workers", quick(AUTO), { rollbackBlockedReason: "it is deleted" }));
+    assert.equal(fewestReady(sim), 8);
+  });
+
+  it("lets only the successors count in a replacement of some nodes", async () => {
+    const sim = await adopted({ pools: { workers: 20 }, workloads: [deployment("web", 12)] });
+    const replace = { serverIds: serverIds(sim).slice(0, 7), mayStop: false };
+    await rollCleanly(sim, sim.goal("workers", quick(AUTO, { image: OLD_IMAGE }), { replace }));
+    assert.equal(fewestReady(sim), 17);
+  });
+
+  it("checks a removal again that was journalled before a kill, and before more pods came", async () => {
+    const sim = await adopted({
+      pools: { workers: 8 },
+      workloads: [deployment("web", 12, { cpu: 1200, maxUnavailable: "50%" })],
+    });
+    const goal = sim.goal("workers", quick(AUTO));
+    const { outcomes, kill } = launch(sim, [goal]);
+    sim.world.calls.intercept(({ kind, phase }) => {
+      if (kind !== "driver.remove" || phase !== "before") return;
+      const { size } = sim.world.cloud.groups.get("workers-blue");
+      if (journalOf(sim).operation.removals.some(({ sizeAfter }) => sizeAfter < size - 1)) kill();
+    });
+    await assert.rejects(sim.clock.run(outcomes));
+    sim.deploy(deployment("late", 9, { cpu: 1200 }));
+    await sim.clock.advance(60_000);
+    const counts = [];
+    sim.world.store.onNode.push(() => counts.push(nodes(sim).filter(({ ready }) => ready).length));
+    assertKind(await roll(sim, goal), "done");
+    assert.equal(Math.min(...counts), 8);
   });
 
   it("keeps its bounds through kills", async () => {

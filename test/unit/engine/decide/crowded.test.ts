@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { isMakingRoom } from "../../../../src/engine/model/node-state.ts";
+import { selectorOf } from "../../../../src/engine/model/selectors.ts";
 import { CROWDED } from "../../../bench/mixes.ts";
 import { scenarioOf } from "../../../bench/model/scenario.ts";
 import { adopted, deployment, launch } from "../../../support/model/index.ts";
-import { quick, rollCleanly } from "../support.ts";
+import { lowestReady, quick, rollCleanly } from "../support.ts";
 
 /** The order in which workloads are deployed decides where their pods start. */
 const rotated = (by) => {
@@ -72,6 +73,20 @@ describe("room that is scattered over the new nodes", () => {
     const { notices } = await rollCleanly(sim, goal);
     assert.equal(notices.filter((text) => text.includes("to make room for pod default/large")).length, 1);
     assert.equal(sim.checker.record().moves, 12);
+  });
+
+  it("takes one replica of a webhook at a time", async () => {
+    const pod = { annotations: { "karpenter.sh/do-not-disrupt": "true" } };
+    const large = deployment("large", 1, { cpu: 3000, exclusive: true, pod, on: ["workers-blue-0"] });
+    const sim = await adopted({ pools: { workers: 2 }, workloads: [large, deployment("small", 8, { cpu: 500 })] });
+    const backends = [{ webhook: "policy", namespace: "default", selector: selectorOf({ app: "small" }) }];
+    sim.world.store.apply({ kind: "webhooks", backends });
+    const lowest = lowestReady(sim, "small");
+    const { notices } = await rollCleanly(
+      sim,
+      sim.goal("workers", quick({ workTimeout: "3m", onWorkTimeout: "evict" })),
+    );
+    assert.deepEqual([notices.filter((text) => text.includes("to make room")).length, lowest.count], [2, 7]);
   });
 
   it("has its taint taken off the new node by a run that is cancelled", async () => {
