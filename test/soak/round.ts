@@ -8,7 +8,7 @@ import { onPoint } from "./points.ts";
 import type { Result } from "./report.ts";
 import { type Image, PACES } from "./round-settings.ts";
 import type { Plan, Strike } from "./schedule.ts";
-import { changeWorkloads, WORKLOADS } from "./workloads.ts";
+import { changeWorkloads, deleteJobs, WORKLOADS } from "./workloads.ts";
 
 /** Only the timeout that a broken image has to reach is short. */
 const IMAGES: Record<Image, { behaviour: ImageBehaviour; limits: object }> = {
@@ -63,6 +63,7 @@ export class Round {
     await untilWhole(sandbox.cluster.api, MOVING, 60_000).catch(this.#note);
     this.#violations.push(...((await leftovers(environment, plan, image).catch(this.#note)) ?? []));
     const record = await sandbox.referee.record();
+    await deleteJobs(sandbox.cluster.api).catch(this.#note);
     if (plan.image === "good") environment.image = image;
     const { round, pace, hasChanges } = plan;
     return {

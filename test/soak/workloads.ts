@@ -1,6 +1,7 @@
 /** What runs on the cluster in every round, and how its owners change it meanwhile. */
 import { setTimeout as delay } from "node:timers/promises";
 import type { Api, Manifest } from "../sandbox/cluster/index.ts";
+import { until } from "../sandbox/until.ts";
 import { daemonSet, deployment, job, statefulSet } from "../sandbox/workloads.ts";
 import { draw } from "./draw.ts";
 
@@ -45,7 +46,12 @@ export function changeWorkloads(api: Api, seed: string): () => Promise<void> {
     isOver = true;
     await changing;
     await api.patch("Deployment", CHANGING, { spec: { replicas: 3 } });
-    for (const { metadata } of await api.list("Job"))
-      await api.delete("Job", metadata, { propagationPolicy: "Background" });
   };
+}
+
+/** Call this once the referee is done, or it would take the Jobs' pods for ones that were deleted without an eviction. */
+export async function deleteJobs(api: Api): Promise<void> {
+  for (const { metadata } of await api.list("Job"))
+    await api.delete("Job", metadata, { propagationPolicy: "Foreground" });
+  await until("the Jobs to be gone", async () => (await api.list("Job")).length === 0);
 }
