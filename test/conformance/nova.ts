@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import type { Check } from "./check.ts";
 import { ADDRESS, assertHas, TIMESTAMP, UNKNOWN_ID } from "./expect.ts";
 import { during } from "./fixtures.ts";
+import { serverIdsIn } from "../unit/clients/openstack/support.ts";
 
 const limitsOf = async (compute) => (await compute.read("GET limits")).limits.absolute;
 
@@ -77,7 +78,7 @@ function serverCases(check: Check): void {
       assert.deepEqual(await nova.servers(pattern), [await nova.server(id)], pattern);
     }
     assert.deepEqual(await nova.servers(given.name("(plain|other)")), [], "A bar stands for itself.");
-    assert.ok((await nova.serverIds()).isSupersetOf(new Set([id, other])));
+    assert.ok(new Set(await serverIdsIn(nova)).isSupersetOf(new Set([id, other])));
     const summary = (await nova.serverSummaries()).find((server) => server.id === id);
     assert.deepEqual(summary, { id, name: given.name("plain") });
     const listed = (await serverMetadata.servers()).find((server) => server.id === id);

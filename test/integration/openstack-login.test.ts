@@ -17,7 +17,7 @@ import { startFederation } from "../sandbox/federation/index.ts";
 import { bootByHand } from "../sandbox/nova-scenario.ts";
 import { Servers } from "../sandbox/servers.ts";
 import { until } from "../sandbox/until.ts";
-import { isFieldError } from "../unit/clients/openstack/support.ts";
+import { isFieldError, serverIdsIn } from "../unit/clients/openstack/support.ts";
 
 describe("an OpenStack connection", () => {
   const servers = new Servers();
@@ -130,7 +130,10 @@ describe("an OpenStack connection", () => {
       for (const way of ways) {
         const connection = await connect(way);
         assert.deepEqual(await connection.listClusterNames(), ["prod"]);
-        assert.deepEqual(await connection.listServerIds(), new Set(servers.list().map(({ id }) => id)));
+        assert.deepEqual(
+          new Set(await serverIdsIn(connection.clients.nova)),
+          new Set(servers.list().map(({ id }) => id)),
+        );
       }
     });
 
@@ -152,7 +155,7 @@ describe("an OpenStack connection", () => {
       const { now } = Date;
       Date.now = () => now() + 2 * 3_600_000;
       try {
-        await Promise.all([connection.listServerIds(), connection.listServerIds()]);
+        await Promise.all([serverIdsIn(connection.clients.nova), serverIdsIn(connection.clients.nova)]);
       } finally {
         Date.now = now;
       }

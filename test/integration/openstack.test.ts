@@ -8,7 +8,7 @@ import { startCloud } from "../sandbox/cloud/index.ts";
 import { Servers } from "../sandbox/servers.ts";
 import { until } from "../sandbox/until.ts";
 import { node } from "../support/objects.ts";
-import { isFieldError } from "../unit/clients/openstack/support.ts";
+import { isFieldError, serverIdsIn } from "../unit/clients/openstack/support.ts";
 import { MagnumDriver } from "../../src/drivers/magnum/driver.ts";
 import { buildTemplate } from "../../src/drivers/index.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
@@ -153,7 +153,10 @@ describe("the OpenStack ports", function () {
         assert.deepEqual(view.defaults.can, can);
         assert.deepEqual(view.quota, { instances: 6, vcpus: 26, ramMiB: Infinity, others: {} });
         assert.equal(view.forcedImageId, kind === "helm" ? oldImage : undefined);
-        assert.deepEqual([view.serverIds.size, await openstack.listServerIds()], [4, view.serverIds]);
+        assert.deepEqual(
+          [view.serverIds.size, new Set(await serverIdsIn(openstack.clients.nova))],
+          [4, view.serverIds],
+        );
       });
 
       it("creates, grows, empties and deletes a group, and shows each write once it resolves", async () => {

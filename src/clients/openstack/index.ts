@@ -49,8 +49,6 @@ export interface OpenStack {
   /** Returns undefined only if Magnum itself says that there is no such cluster. An ambiguous name is a ConfigError. */
   findCluster(nameOrUuid: string): Promise<MagnumCluster | undefined>;
   listClusterNames(): Promise<string[]>;
-  /** Returns the id of every server of the project, in lower case. */
-  listServerIds(): Promise<Set<string>>;
   /** Reads any server of the project. Returns undefined only if Nova says that it does not exist. */
   readServer(id: string): Promise<Member | undefined>;
   /** Ends the calls under way, and closes every connection. */
@@ -109,7 +107,6 @@ export async function connectOpenStack(options: OpenStackOptions): Promise<OpenS
     catalog: { image: (reference) => glance.image(reference), flavor: (reference) => nova.flavor(reference) },
     findCluster: (reference) => magnum.findCluster(reference),
     listClusterNames: async () => [...new Set((await magnum.clusters()).map(({ name, uuid }) => name || uuid))].sort(),
-    listServerIds: () => nova.serverIds(),
     readServer: (id) => nova.server(id),
     close,
   };

@@ -117,10 +117,6 @@ export class Nova {
     return this.service.list("servers", summaryPage);
   }
 
-  async serverIds(): Promise<Set<string>> {
-    return new Set((await this.serverSummaries()).map(({ id }) => id));
-  }
-
   async server(id: string): Promise<Server | undefined> {
     const read = this.#readServers((options) => this.service.get(serverPath(id), oneServer, options));
     return (await unlessMissing(read, NO_SUCH_SERVER))?.server;

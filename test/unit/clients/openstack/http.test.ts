@@ -11,7 +11,7 @@ import { glance } from "../../../sandbox/cloud/glance.ts";
 import { serve } from "../../../sandbox/cloud/http.ts";
 import { Inventory } from "../../../sandbox/cloud/inventory.ts";
 import { selfSigned } from "../../../sandbox/cluster/certificate.ts";
-import { isFieldError } from "./support.ts";
+import { isFieldError, serverIdsIn } from "./support.ts";
 
 const ok = (body) => ({ status: 200, body });
 const transportWith = (tls, signal = new AbortController().signal, env = {}) =>
@@ -74,9 +74,9 @@ describe("the OpenStack client", () => {
     const links = [{ rel: "next", href: `${stranger.url}/compute/servers?marker=A` }];
     answer = ({ query }) =>
       ok(query.has("marker") ? { servers: [{ id: "B" }] } : { servers: [{ id: "A" }], servers_links: links });
-    assert.deepEqual([await nova.serverIds(), strayed], [new Set(["a", "b"]), []]);
+    assert.deepEqual([await serverIdsIn(nova), strayed], [["a", "b"], []]);
     answer = () => ok({ servers: [{ id: "A" }], servers_links: links });
-    await assert.rejects(nova.serverIds(), /never ends/);
+    await assert.rejects(serverIdsIn(nova), /never ends/);
   });
 
   it("keeps a token that an error quotes out of the message", async () => {

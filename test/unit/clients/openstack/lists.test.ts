@@ -6,6 +6,7 @@ import { Magnum } from "../../../../src/clients/openstack/magnum/api.ts";
 import { ServerMetadata } from "../../../../src/clients/openstack/nova-metadata.ts";
 import { Neutron } from "../../../../src/clients/openstack/neutron.ts";
 import { Nova } from "../../../../src/clients/openstack/nova.ts";
+import { serverIdsIn } from "./support.ts";
 import { Octavia } from "../../../../src/clients/openstack/octavia.ts";
 import { answer, useFakes } from "../kubernetes/fake-server.ts";
 
@@ -21,7 +22,7 @@ const member = { address: "a", protocol_port: 1, weight: 1, admin_state_up: true
 /** How each list is wrapped, what an item needs beside its id, and our call. */
 const LISTS = {
   "Nova's servers": [linked("servers"), server, (session) => new Nova(session).servers("n")],
-  "Nova's server ids": [linked("servers"), {}, async (session) => [...(await new Nova(session).serverIds())]],
+  "Nova's server ids": [linked("servers"), {}, (session) => serverIdsIn(new Nova(session))],
   "Nova's metadata": [linked("servers"), server, (session) => new ServerMetadata(session).servers()],
   "Magnum's clusters": [withNext("clusters"), { name: "c" }, (session) => new Magnum(session).clusters()],
   "Magnum's groups": [
@@ -112,7 +113,7 @@ describe("a list", () => {
 
   const serverIds = async (meddle) => {
     const { session } = await cloudWith(linked("servers"), {}, ids(5), { size: 2, meddle });
-    return [...(await new Nova(session).serverIds())];
+    return serverIdsIn(new Nova(session));
   };
 
   it("goes on past a page that a filter has emptied", async () => {

@@ -131,7 +131,7 @@ describe("a login by OpenID Connect or OAuth 2.0", () => {
 
   it("starts again at the identity provider when a service rejects the token", async () => {
     overrides["/servers"] = (request) => (logins === 1 ? { status: 401 } : usualReply(request));
-    await new Nova(sessionBy(OIDC)).serverIds();
+    await new Nova(sessionBy(OIDC)).serverSummaries();
     assert.equal(requests.filter(({ path }) => path === "/token").length, 2);
     assert.deepEqual(sentToNova("x-auth-token"), ["s3cret-token-1", "s3cret-token-2"]);
     assert.deepEqual(sentToNova("authorization"), [undefined, undefined]);
@@ -139,23 +139,26 @@ describe("a login by OpenID Connect or OAuth 2.0", () => {
 
   it("keeps its token while the identity provider is down, until the token runs out", async () => {
     const nova = new Nova(sessionBy(OIDC));
-    await nova.serverIds();
+    await nova.serverSummaries();
     overrides["/token"] = () => ({ status: 503 });
     atMinute(50);
-    await nova.serverIds();
+    await nova.serverSummaries();
     atMinute(61);
-    await assert.rejects(nova.serverIds(), { transient: true, message: /identity provider .* answered 503/ });
+    await assert.rejects(nova.serverSummaries(), { transient: true, message: /identity provider .* answered 503/ });
     delete overrides["/token"];
-    await nova.serverIds();
+    await nova.serverSummaries();
     assert.deepEqual(sentToNova("x-auth-token"), ["s3cret-token-1", "s3cret-token-1", "s3cret-token-2"]);
   });
 
   it("renews the bearer token of an OAuth 2.0 client in time, and masks it in a service's error", async () => {
     const nova = new Nova(sessionBy(OAUTH2));
-    await nova.serverIds();
+    await nova.serverSummaries();
     atMinute(9);
     overrides["/servers"] = ({ headers }) => ({ status: 400, body: { message: JSON.stringify(headers) } });
-    await assert.rejects(nova.serverIds(), (error) => error.message.includes("Bearer [token]") && hasNoSecret(error));
+    await assert.rejects(
+      nova.serverSummaries(),
+      (error) => error.message.includes("Bearer [token]") && hasNoSecret(error),
+    );
     assert.deepEqual(sentToNova("authorization"), ["Bearer s3cret-bearer-1", "Bearer s3cret-bearer-2"]);
   });
 });

@@ -96,7 +96,7 @@ describe("an OpenStack service", () => {
   it("gets no request during a long wait, which the run is told of", async () => {
     answer = () => ({ status: 413, headers: { "retry-after": "300" } });
     const nova = new Nova(sessionWith("/v2.1"));
-    for (const read of [() => nova.serverIds(), () => nova.server("a")])
+    for (const read of [() => nova.serverSummaries(), () => nova.server("a")])
       await assert.rejects(read(), { transient: true, message: /Nova is busy/ });
     assert.equal(requests.length, 1);
   });
@@ -108,7 +108,9 @@ describe("an OpenStack service", () => {
       reason: "CloudForbidden",
       message: /load-balancer_member/,
     });
-    await assert.rejects(new Nova(session).serverIds(), { message: /credential the member role in this project\.$/ });
+    await assert.rejects(new Nova(session).serverSummaries(), {
+      message: /credential the member role in this project\.$/,
+    });
   });
 
   it("takes a member for removed when Octavia says that its pool is gone", async () => {
@@ -125,7 +127,7 @@ describe("an OpenStack service", () => {
     it(`blames the quota, and no role, for "${message}"`, async () => {
       answer = () => ({ status: 403, body: { forbidden: { message: `${message}<br /><br />\n` } } });
       await assert.rejects(
-        new Nova(sessionWith("/v2.1")).serverIds(),
+        new Nova(sessionWith("/v2.1")).serverSummaries(),
         (error) => error.reason === "QuotaExceeded" && error.message.endsWith(`${message}.`),
       );
     });

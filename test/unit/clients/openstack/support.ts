@@ -47,3 +47,5 @@ export const server = (name, rest = {}) => ({
   createdAt: Date.parse(CREATED) + 5000,
   ...rest,
 });
+
+export const serverIdsIn = async (nova) => (await nova.serverSummaries()).map(({ id }) => id);
