@@ -3,7 +3,6 @@ import assert from "node:assert/strict";
 import type { Check } from "./check.ts";
 import { ADDRESS, assertHas, TIMESTAMP, UNKNOWN_ID } from "./expect.ts";
 import { during } from "./fixtures.ts";
-import { serverIdsIn } from "../unit/clients/openstack/support.ts";
 
 const limitsOf = async (compute) => (await compute.read("GET limits")).limits.absolute;
 
@@ -78,8 +77,9 @@ function serverCases(check: Check): void {
       assert.deepEqual(await nova.servers(pattern), [await nova.server(id)], pattern);
     }
     assert.deepEqual(await nova.servers(given.name("(plain|other)")), [], "A bar stands for itself.");
-    assert.ok(new Set(await serverIdsIn(nova)).isSupersetOf(new Set([id, other])));
-    const summary = (await nova.serverSummaries()).find((server) => server.id === id);
+    const summaries = await nova.serverSummaries();
+    assert.ok(summaries.some((server) => server.id === other));
+    const summary = summaries.find((server) => server.id === id);
     assert.deepEqual(summary, { id, name: given.name("plain") });
     const listed = (await serverMetadata.servers()).find((server) => server.id === id);
     assert.deepEqual(listed, { id, name: given.name("plain"), metadata: { "node-rollout:pool": "workers" } });
