@@ -6,7 +6,7 @@ import { setUp } from "../setup/set-up.js";
 
 /** Installs one of the sets in setup/toolsets.js, runs the command with the tools on PATH, and returns its exit code. */
 export async function runWithTools(toolset, command, args) {
-  await setUp(toolset, { currentPulumi: process.env.SANDBOX_PULUMI === "current" });
+  await setUp(args.includes("--help") ? "node" : toolset, { currentPulumi: process.env.SANDBOX_PULUMI === "current" });
   const child = spawn(command, args, { stdio: "inherit", env: envWithTools(checkout) });
   for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
     process.on(signal, () => {

@@ -1,4 +1,5 @@
 import { spawn } from "node:child_process";
+import { readdirSync, readFileSync } from "node:fs";
 import { constants } from "node:os";
 import { until } from "../until.ts";
 
@@ -24,6 +25,21 @@ export interface RunOptions {
   /** Added to the stack's environment; `undefined` removes a variable. */
   readonly env?: NodeJS.ProcessEnv;
   readonly onOutput?: (text: string) => void;
+}
+
+/** Pulumi's YAML host never notices that its CLI has died, and would outlive the test. */
+function yamlHostsOf(parent: number): number[] {
+  const read = (path: string): string => {
+    try {
+      return readFileSync(`/proc/${path}`, "utf8");
+    } catch {
+      // The process has ended meanwhile.
+      return "";
+    }
+  };
+  const pids = readdirSync("/proc").map(Number).filter(Boolean);
+  const isChild = (pid: number): boolean => read(`${pid}/status`).includes(`\nPPid:\t${parent}\n`);
+  return pids.filter((pid) => isChild(pid) && read(`${pid}/cmdline`).includes("pulumi-language-yaml"));
 }
 
 export function startProcess(
@@ -63,6 +79,10 @@ export function startProcess(
         `${program} ${ended ? "ended" : "is still running"} without printing ${String(pattern)}:\n${output}`,
       );
     },
-    kill: (signal) => void child.kill(signal),
+    kill(signal) {
+      const hosts = signal === "SIGKILL" && !ended ? yamlHostsOf(Number(child.pid)) : [];
+      child.kill(signal);
+      for (const pid of hosts) process.kill(pid, "SIGKILL");
+    },
   };
 }
