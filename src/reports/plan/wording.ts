@@ -61,10 +61,14 @@ function quotaOf({ quota }: PoolPlan): string {
   // A driver that does not know the size of a server knows no quota either.
   if (!quota?.needed.instances || quota.needed.vcpus === 0) return "";
   const { needed, free, others = [] } = quota;
-  const units = { instances: "instances", vcpus: "cores", ramMiB: "MiB of RAM" } as const;
+  const amounts = {
+    instances: pluralize(needed.instances, "instance"),
+    vcpus: pluralize(needed.vcpus, "core"),
+    ramMiB: `${needed.ramMiB} MiB of RAM`,
+  };
   const keys = ["instances", "vcpus", "ramMiB"] as const;
   return keys
-    .map((key) => `${needed[key]} ${units[key]} (${free[key] === null ? "no limit" : `${free[key]} free`})`)
+    .map((key) => `${amounts[key]} (${free[key] === null ? "no limit" : `${free[key]} free`})`)
     .concat(others.map((other) => `${other.needed} ${other.name} (${other.free} free)`))
     .join(", ");
 }

@@ -195,7 +195,10 @@ function progressOf(
   if (!operation) return undefined;
   const count = (role: NodeStatus["role"], steps?: readonly string[]): number =>
     nodes.filter((node) => node.role === role && (steps?.includes(node.step) ?? true)).length;
-  const { removed, target } = operation;
+  const { removals, target } = operation;
+  const listed = new Set(nodes.map(({ name }) => name));
+  // A removal stays in the journal for a while after its server has gone.
+  const removed = operation.removed + removals.filter(({ nodeName }) => nodeName && !listed.has(nodeName)).length;
   const newNodes = { proven: count("new", PROVEN), total: Math.max(count("new"), (target?.size ?? 0) - count("kept")) };
   const total = count("old") + removed;
   // Where pods were not counted, only the runner knows which nodes are empty.

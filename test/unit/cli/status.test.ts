@@ -118,6 +118,12 @@ describe("status", () => {
     assert.equal(statusOf("prod", inputOf({}, { podsLeftByNode: new Map() })).pools[0].progress.oldNodes.drained, 1);
   });
 
+  it("counts a server that has gone while its removal is still journalled", () => {
+    const removals = [{ serverId: "server-b0", group: "blue", nodeName: "b0", sizeAfter: 2 }];
+    const [{ progress }] = statusOf("prod", inputOf({ removals })).pools;
+    assert.deepEqual(progress.oldNodes, { drained: 2, removed: 1, total: 3 });
+  });
+
   it("falls back on node states without the cloud", () => {
     const { nodes } = statusOf("prod", inputOf({}, { cloud: undefined })).pools[0];
     assert.deepEqual(

@@ -10,6 +10,10 @@ import { podsAtOnceOf } from "./move-pace.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { Placements } from "./placements.ts";
 
+const PENDING_FOR_A_BOOT =
+  "Some pods fit on no other node, so they are Pending from their eviction until the next server has booted. " +
+  "A rollout.maxSurge of 1 would avoid that.";
+
 export interface RemoveFirstInput {
   readonly pool: PoolContext;
   readonly drains: readonly NodeDrain[];
@@ -61,6 +65,7 @@ export function emptyOneNodeForRemoval({ pool, drains, emptied }: RemoveFirstInp
     if (!isIndividuallyRemovable(server) && !isLastOfGroup) continue;
     const scheduler = context.placements.schedulerWithout(pool, [...emptied, server], true);
     if (!pods.every((pod) => scheduler.reserve(pod))) continue;
+    if (pool.bounds.maxSurge === 0 && !server.outdated) pool.plan.warn("PodUnschedulable", PENDING_FOR_A_BOOT);
     for (const pod of pods) evict(pool, pod);
     return;
   }

@@ -60,6 +60,15 @@ describe("maxUnavailable: auto", () => {
     assert.equal(Math.min(...counts), 7);
   });
 
+  it("is planned with a warning where it has no surge, and the pods can spare no node", async () => {
+    const warningsWith = async (replicas) => {
+      const sim = await adopted({ pools: { workers: 4 }, workloads: [deployment("web", replicas, { cpu: 1200 })] });
+      const [{ warnings }] = (await planOf(sim, [sim.goal("workers", quick({ ...AUTO, maxSurge: 0 }))])).pools;
+      return warnings.filter((text) => /Pending from their eviction/.test(text)).length;
+    };
+    assert.deepEqual([await warningsWith(12), await warningsWith(6)], [1, 0]);
+  });
+
   it("counts as 1 in an update in place", async () => {
     const sim = await adopted({ pools: { workers: 8 }, workloads: [deployment("web", 4)] });
     const counts = [];
