@@ -103,6 +103,16 @@ describe("the engine under faults that once got the better of it", () => {
       { seed: 852_955, kind: "controlPlane", ...hard, faults: [after("stoppedServer", 61)] },
       ["done"],
     ],
+    "gives up a replica's data in its turn, though it was the last to be evicted before its new server went off": [
+      {
+        seed: 483_389,
+        kind: "rebuild",
+        ...hard,
+        badImage: "flaps",
+        faults: [after("kill", 3), after("flakyCalls", 16), at("stoppedServer", 27)],
+      },
+      ["interrupted", "rolledBack"],
+    ],
     "evicts a released pod at the canary gate, after another pod has become the canary": [
       {
         seed: 771_243,

@@ -47,13 +47,12 @@ function isFirstToLoseData(pool: PoolContext, pod: Pod, health: WorkloadHealth):
 
 /** A replica that lost its pod in some other way keeps its data until all the others are healthy. */
 function mayReplaceClaims(pool: PoolContext, server: Server, pod: Pod, health: WorkloadHealth): boolean {
-  const { snapshot } = pool;
   const id = workloadIdOf(pod);
-  const lastEvicted = snapshot.expectations.moves.get(id)?.evictedPods.at(-1);
-  if (lastEvicted?.claims.some((claim) => pod.claims.includes(claim))) return true;
   if (health.healthy(id) >= health.desired(id) - 1) return true;
   // The replicas of a server that is off would otherwise wait for each other.
-  return server.member.status === "off" && isFirstToLoseData(pool, pod, health);
+  if (server.member.status === "off") return isFirstToLoseData(pool, pod, health);
+  const lastEvicted = pool.snapshot.expectations.moves.get(id)?.evictedPods.at(-1);
+  return lastEvicted?.nodeName === nameOf(server) && lastEvicted.claims.some((claim) => pod.claims.includes(claim));
 }
 
 function podsWaitingFor({ snapshot: { cluster } }: PoolContext, volumes: readonly Volume[]): Pod[] {
