@@ -70,7 +70,8 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/operator-budgets"],
-    ["a primary's node is not cordoned while its replica moves", "this.#isReplicaMoving(replicas) &&", "false &&"],
+    ["a primary's node is not cordoned while its replica moves", "this.#isReplicaMoving(replicas) ||", ""],
+    ["a primary's node is not cordoned before its replica has a role", "|| waitForRoles(pool, pod, replicas)", ""],
     [
       "a budget on one role does not pace the whole workload",
       "&& !coversOneRole(this.#snapshot.cluster, pod, budget)",

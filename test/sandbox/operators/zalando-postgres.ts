@@ -14,6 +14,8 @@ const CLUSTER = "acid";
 const ROLE = "spilo-role";
 /** Patroni takes a while to shut Postgres down, and counts the member as running until then. */
 const TIMING = { "sandbox/start-ms": "500", "sandbox/stop-ms": "500" };
+/** By default the pods have no readiness probe, so they are Ready while Postgres is still starting. */
+const JOIN_MS = 1000;
 
 export interface ZalandoOptions {
   /** @defaultValue 2 */
@@ -25,8 +27,8 @@ export interface ZalandoOptions {
 export class ZalandoPostgres extends Operator {
   readonly #instances: number;
   readonly #cordoned = new Set<string>();
-  /** The pods whose Patroni has joined the cluster. */
-  readonly #members = new Set<string>();
+  /** When each pod's Patroni joins the cluster. */
+  readonly #joinsAt = new Map<string, number>();
   #master: string;
   /** The pod that is to be master, as it was when it was chosen. */
   #candidate: Pod | undefined;
@@ -71,11 +73,13 @@ export class ZalandoPostgres extends Operator {
   protected async reconcile(): Promise<void> {
     if (this.#candidate) await this.#moveMasterTo(this.#candidate);
     // Patroni labels its own pod, so the role is in no template. The old master gives its label up first.
-    const pods = this.pods("cluster-name", CLUSTER).filter((pod) => this.isUp(pod));
+    const up = this.pods("cluster-name", CLUSTER).filter((pod) => this.isUp(pod));
+    for (const { metadata } of up)
+      if (!this.#joinsAt.has(metadata.uid)) this.#joinsAt.set(metadata.uid, Date.now() + JOIN_MS);
+    const pods = up.filter((pod) => this.#isMember(pod));
     const isMaster = ({ metadata }: Pod): boolean => metadata.name === this.#master;
     for (const pod of pods.toSorted((a, b) => Number(isMaster(a)) - Number(isMaster(b)))) {
       const role = isMaster(pod) ? "master" : "replica";
-      this.#members.add(pod.metadata.uid);
       if (pod.metadata.labels?.[ROLE] !== role) await this.patchPod(pod, { labels: { [ROLE]: role } });
     }
   }
@@ -92,6 +96,10 @@ export class ZalandoPostgres extends Operator {
     }
   }
 
+  #isMember({ metadata }: Pod): boolean {
+    return (this.#joinsAt.get(metadata.uid) ?? Infinity) <= Date.now();
+  }
+
   #nodeChanged({ metadata: { name }, spec }: Node): void {
     const wasCordoned = this.#cordoned.has(name);
     if (spec?.unschedulable) this.#cordoned.add(name);
@@ -99,14 +107,14 @@ export class ZalandoPostgres extends Operator {
     const master = this.pod(this.#master);
     if (wasCordoned || !spec?.unschedulable || !master || nodeOf(master) !== name) return;
     // With no running replica it gives up after 5 s, which is less than a real replica needs to move.
-    const isRunningReplica = (pod: Pod): boolean => pod !== master && this.#members.has(pod.metadata.uid);
+    const isRunningReplica = (pod: Pod): boolean => pod !== master && this.#isMember(pod);
     this.#candidate ??= this.#instances === 1 ? master : this.pods("cluster-name", CLUSTER).find(isRunningReplica);
   }
 
   /** A candidate on a cordoned node is deleted first, and the move ends if it comes back on the same node. */
   async #moveMasterTo(chosen: Pod): Promise<void> {
     const pod = this.pod(chosen.metadata.name);
-    if (!pod || !this.isUp(pod)) return;
+    if (!pod || !this.isUp(pod) || !this.#isMember(pod)) return;
     const isSamePod = pod.metadata.uid === chosen.metadata.uid;
     if (isSamePod && this.isCordoned(nodeOf(pod))) return this.deletePod(pod);
     this.#candidate = undefined;

@@ -95,22 +95,31 @@ export function runReplicatedStorage(sim: Scenario, pod?: NodeAgentOptions["pod"
 
 /**
  * Gives one of the app's pods the label `role: primary`, under a budget with no owner. It hands the role on when that
- * pod's node is cordoned, and tries only once, if a replica is Ready then:
+ * pod's node is cordoned, and tries only once, if a replica is running then. With `joinMs`, a replica runs, and gets
+ * its label, only that long after it is Ready:
  * https://github.com/zalando/postgres-operator/blob/master/pkg/controller/node.go
  */
-export function runPrimaryElection(sim: Scenario, app: string, ordinal: number) {
-  const { store } = sim.world;
+export function runPrimaryElection(sim: Scenario, app: string, ordinal: number, joinMs?: number) {
+  const { store, clock } = sim.world;
   const setRole = (pod: Pod | undefined, role: string) => pod && store.updatePod(pod.uid, { labels: { app, role } });
   const isCordoned = ({ nodeName = "" }: Pod) => store.nodes.get(nodeName)?.cordoned ?? false;
   const selector = [{ key: "role", operator: "In", values: ["primary"] }] as const;
   let state: "serving" | "switching" | "failed" = "serving";
   setRole(sim.pods(app)[ordinal], "primary");
   setBudget(sim, make.budget(`${app}-primary`, { minAvailable: 1, selector }), true);
+  if (joinMs !== undefined) {
+    for (const pod of sim.pods(app)) if (!pod.labels.role) setRole(pod, "replica");
+    store.onPod.push(({ uid, ready }, previous) => {
+      if (ready && !previous?.ready) clock.schedule(joinMs, () => setRole(store.pods.get(uid), "replica"));
+    });
+  }
+  const isRunning = ({ ready, deletionDeadline, labels }: Pod) =>
+    ready && deletionDeadline === undefined && (joinMs === undefined || labels.role === "replica");
   runOperator(sim, () => {
     const pods = sim.pods(app);
     const primary = pods.find(({ labels }) => labels.role === "primary");
     if (!primary || !isCordoned(primary)) return void (state = "serving");
-    const replicas = pods.filter((pod) => pod !== primary && pod.ready && pod.deletionDeadline === undefined);
+    const replicas = pods.filter((pod) => pod !== primary && isRunning(pod));
     if (state === "serving") state = replicas.length > 0 ? "switching" : "failed";
     const next = replicas.find((pod) => !isCordoned(pod));
     if (state !== "switching" || !next) return;

@@ -18,15 +18,15 @@ export const forbidsEviction = ({ maxUnavailable, minAvailable }: DisruptionBudg
   maxUnavailable === 0 || maxUnavailable === "0%" || minAvailable === "100%";
 
 /**
- * The budget selects the pod by a label that its template does not have. Something has given the pod a role, as Patroni
- * does for a primary, and can hand that role on:
+ * Lists the labels that the budget selects the pod by, and that its template does not have. Something has given the pod
+ * a role with them, as Patroni does for a primary, and can hand that role on:
  * https://github.com/zalando/postgres-operator/blob/master/pkg/controller/node.go
  */
-function selectsRole(cluster: ClusterView, pod: Pod, { selector = [] }: DisruptionBudget): boolean {
+export function roleLabelsOf(cluster: ClusterView, pod: Pod, { selector = [] }: DisruptionBudget): string[] {
   const template = cluster.workloads.get(workloadIdOf(pod))?.templateLabels;
   const isRole = (key: string): boolean =>
     template !== undefined && Object.hasOwn(pod.labels, key) && pod.labels[key] !== template[key];
-  return selector.some(({ key }) => isRole(key) && !isControllerLabel(key));
+  return selector.map(({ key }) => key).filter((key) => isRole(key) && !isControllerLabel(key));
 }
 
 /** An operator may act on a cordon or a refused eviction, and make room by itself. */
@@ -35,7 +35,7 @@ export const isOperatorManaged = (cluster: ClusterView, pod: Pod, budget: Disrup
   pod.owner?.kind === "Custom" ||
   (!pod.owner && isNodeAgent(pod)) ||
   cluster.workloads.get(workloadIdOf(pod))?.operatorManaged === true ||
-  selectsRole(cluster, pod, budget);
+  roleLabelsOf(cluster, pod, budget).length > 0;
 
 /** The pod is under a budget that only an operator can open. */
 export const awaitsOperator = (cluster: ClusterView, pod: Pod): boolean =>

@@ -2,12 +2,16 @@
 import type { Pod } from "../../model/cluster.ts";
 import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import { isNodeAgent } from "../../model/pod-kinds.ts";
+import { isHealthy } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, nameOf, type Server, type ServerWithNode } from "../pool-members.ts";
-import { awaitsOperator, guardsItsNode } from "./budgets.ts";
+import { awaitsOperator, guardsItsNode, roleLabelsOf } from "./budgets.ts";
 import { mustLeave } from "./drain-rules.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
+
+/** The wait has a limit because some operators label only their primary. */
+const ROLE_TIMEOUT_MS = 120_000;
 
 const hasPod = (
   { snapshot: { cluster }, spec }: PoolContext,
@@ -21,6 +25,23 @@ const isGuarded = (pool: PoolContext, server: Server): boolean =>
   pool.spec.rollout.maxDraining === undefined && isUp(server) && hasPod(pool, server, guardsItsNode);
 
 const sinceOf = ({ nodeState }: Server): number => nodeState?.since ?? 0;
+
+/**
+ * A replica with no readiness probe is Ready before its database runs, and gets its role's label only then. See
+ * `touch_member` in https://github.com/patroni/patroni/blob/master/patroni/dcs/kubernetes.py
+ */
+function waitForRoles({ snapshot: { cluster }, plan }: PoolContext, primary: Pod, { pods }: WorkloadPods): boolean {
+  const keys = cluster.budgetsOf(primary).flatMap((budget) => roleLabelsOf(cluster, primary, budget));
+  if (keys.length === 0) return false;
+  const lacksRole = (pod: Pod): boolean => isHealthy(pod) && keys.some((key) => !Object.hasOwn(pod.labels, key));
+  const joining = pods.values().find((pod) => lacksRole(pod) && !plan.waitUntil(pod.readyChangedAt + ROLE_TIMEOUT_MS));
+  if (joining)
+    plan.wait({
+      reason: "WorkloadNotReady",
+      describe: () => `pod ${joining.namespace}/${joining.name} to get the label ${keys.join(", ")} from its operator`,
+    });
+  return joining !== undefined;
+}
 
 export class CordonOrder {
   /** The drains of these servers began beside another's, under other settings, and have to be undone. */
@@ -57,7 +78,10 @@ export class CordonOrder {
     const { cluster } = pool.snapshot;
     return !server.load.movable
       .entries()
-      .some(([pod, replicas]) => this.#isReplicaMoving(replicas) && awaitsOperator(cluster, pod));
+      .some(
+        ([pod, replicas]) =>
+          awaitsOperator(cluster, pod) && (this.#isReplicaMoving(replicas) || waitForRoles(pool, pod, replicas)),
+      );
   }
 
   recordCordon(pool: PoolContext, server: ServerWithNode): void {

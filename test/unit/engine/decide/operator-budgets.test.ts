@@ -62,6 +62,29 @@ describe("a budget on a primary, on the model", () => {
     assert.deepEqual(new Set(readyAtCordon), new Set([2]));
   });
 
+  for (const [joinMs, seconds] of [
+    [40_000, 40],
+    [undefined, 120],
+  ]) {
+    const replica = joinMs ? "that starts its database after it is Ready" : "that never gets a role";
+    it(`cordons the primary's node after ${seconds} s, with a replica ${replica}`, async () => {
+      // The canary is a stateless pod, so the node with the replica drains first.
+      const on = ["workers-blue-0", "workers-blue-1"];
+      const workloads = [statefulSet("db", 2, { on }), deployment("web", 2, { on: [on[1]] })];
+      const sim = await adopted({ pools: { workers: 2 }, workloads });
+      changeWorkload(sim, "StatefulSet default/db", { templateLabels: { app: "db" } });
+      runPrimaryElection(sim, "db", 0, joinMs);
+      const { store, clock } = sim.world;
+      let waitedMs;
+      store.onNode.push(({ name, cordoned }) => {
+        const { readyChangedAt } = sim.pods("db").find(({ labels }) => labels.role !== "primary") ?? {};
+        if (cordoned && name === on[0]) waitedMs ??= clock.now() - readyChangedAt;
+      });
+      await rollWithRoles(sim, sim.goal("workers", quick({ maxSurge: 1 })));
+      assert.equal(Math.round(waitedMs / 1000), seconds);
+    });
+  }
+
   it("evicts no replica while the primary is down, though the replicas' own budget allows it", async () => {
     const sim = await pool(
       [
