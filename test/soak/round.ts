@@ -162,6 +162,7 @@ export class Round {
     this.#over.resolve(undefined);
     await Promise.all(this.#lasting);
     this.#environment.proxies.passAll();
+    for (const { fault } of strikes) await fault.cleanUp?.(this.#environment);
     if (!this.#isOver()) this.#violations.push(`${mostReruns} more runs did not finish the job.`);
     if (CRASH.test(this.transcript)) this.#violations.push("A run printed a stack trace.");
   }

@@ -38,6 +38,8 @@ export interface Fault {
   readonly slow?: boolean;
   /** Runs before the first run, and returns more of the pool's config. */
   prepare?(setting: FaultSetting): object | Promise<object>;
+  /** Undoes `prepare` after the last run, whether or not the fault was injected. */
+  cleanUp?(environment: SoakEnvironment): Promise<void>;
   /** Injects the fault at the chosen point. It resolves with proof that the fault took effect, or else rejects. */
   strike(context: FaultContext): Promise<string>;
 }

@@ -3,6 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { until } from "../../sandbox/until.ts";
 import { type Call, isWatch, isWrite } from "../proxy.ts";
 import { draw } from "../draw.ts";
+import type { SoakEnvironment } from "../environment.ts";
 import { demand, type Fault, withoutEvictions } from "./fault.ts";
 
 /** The watches open after the Lease is taken, so there are none to break at that point. */
@@ -107,6 +108,8 @@ const lostReplies: Fault = {
 /** If the product knew the true expiry, it would renew its token in time and never be refused. */
 const hideExpiry = (body: string): string => body.replace(/"expires_at": ?"\d{4}/, '"expires_at": "2999');
 
+const restoreTokenLifetime = ({ sandbox }: SoakEnvironment): Promise<void> => sandbox.cloud.setTokenLifetime(3600);
+
 const expiredTokens: Fault = {
   name: "expired-tokens",
   lasts: true,
@@ -115,17 +118,17 @@ const expiredTokens: Fault = {
     proxies.apply(({ service }) => (service === "identity" ? { editReply: hideExpiry } : {}));
     return {};
   },
-  async strike({ environment: { sandbox, proxies }, over }) {
+  cleanUp: restoreTokenLifetime,
+  async strike({ environment, over }) {
     let refused = 0;
     let expired: Promise<unknown> | undefined;
-    const restore = (): Promise<void> => sandbox.cloud.setTokenLifetime(3600);
-    proxies.apply(async (call) => {
+    environment.proxies.apply(async (call) => {
       if (call.service === "identity" || sideOf(call) === "kubernetes") return {};
       // The first such call carries a short-lived token, and is held until that token has expired.
-      await (expired ??= Promise.all([restore(), delay((TOKEN_SECONDS + 1) * 1000)]));
+      await (expired ??= Promise.all([restoreTokenLifetime(environment), delay((TOKEN_SECONDS + 1) * 1000)]));
       return { onReply: (status) => (refused += Number(status === 401)) };
     });
-    await over.finally(restore);
+    await over;
     demand(refused > 0, "No token was refused.");
     return `${refused} requests got 401 for an expired token`;
   },
