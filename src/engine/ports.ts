@@ -126,6 +126,8 @@ export interface PoolDriver {
   rebootServer(id: string): Promise<void>;
   /** Resolves once the cloud has accepted it. Off already is success. */
   stopServer(id: string): Promise<void>;
+  /** Resolves once the cloud has accepted it, or has said that the server is in no state to be started. */
+  startServer(id: string): Promise<void>;
   /** A fresh read of one server; undefined only when the cloud says that it does not exist. */
   readServer(id: string): Promise<Member | undefined>;
   consoleLog(id: string): Promise<string>;

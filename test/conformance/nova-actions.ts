@@ -63,8 +63,10 @@ function powerCases(check: Check): void {
       assertHas(await nova.server(id), { status: "off" });
 
       await during(operator.pauseHypervisor(), async () => {
-        assertHas(await given.act(id, { "os-start": null }), { status: 202 });
+        await nova.start(id);
         assertHas(await given.show(id), { status: "SHUTOFF", [TASK]: "powering-on" });
+        assertHas(await given.act(id, { "os-start": null }), conflict("start", id, "task_state powering-on"));
+        await nova.start(id);
         assertHas(await nova.server(id), { status: "running" });
       });
     } finally {

@@ -183,6 +183,16 @@ export class Nova {
     }
   }
 
+  /** Nova answers 409 for a server that is starting, running, locked or broken. Its status then tells which. */
+  async start(id: string): Promise<void> {
+    const call = { body: { "os-start": null }, repeatable: true };
+    try {
+      await unlessMissing(this.service.send("POST", `${serverPath(id)}/action`, call), NO_SUCH_SERVER);
+    } catch (error) {
+      if (!hasStatus(error, 409)) throw error;
+    }
+  }
+
   /**
    * Finds out which rebuild features this cloud has. Nova answers 406 to any request at a microversion that it lacks.
    */

@@ -159,6 +159,10 @@ export class ClusterApiDriver implements ClusterDriver {
     );
   }
 
+  startServer(): Promise<void> {
+    return Promise.reject(new RolloutError("UnsupportedByDriver", "Cluster API cannot start a server."));
+  }
+
   async readServer(id: string): Promise<Member | undefined> {
     const machine = await this.#readMachine(id);
     const nodeName = machine?.raw.status?.nodeRef?.name;

@@ -256,6 +256,10 @@ export class MagnumDriver implements PoolDriver {
     return this.#clients.nova.stop(id);
   }
 
+  startServer(id: string): Promise<void> {
+    return this.#clients.nova.start(id);
+  }
+
   async readServer(id: string): Promise<Member | undefined> {
     const server = await this.#clients.nova.server(id);
     return server && this.#observer.memberTracker.asMember(server);

@@ -153,6 +153,10 @@ export class NovaPoolDriver implements ClusterDriver {
     return this.clients.nova.stop(id);
   }
 
+  startServer(id: string): Promise<void> {
+    return this.clients.nova.start(id);
+  }
+
   async readServer(id: string): Promise<Member | undefined> {
     const server = await this.clients.nova.server(id);
     return server && this.#observer.asMember(server);

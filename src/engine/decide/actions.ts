@@ -46,6 +46,7 @@ export type ActionEffect =
   /** This rebuilds or reboots the server, or runs its update hooks, after the same fresh read as a removal. */
   | { readonly kind: "update"; readonly server: Server; readonly step: UpdateStep }
   | { readonly kind: "stop"; readonly server: Server }
+  | { readonly kind: "start"; readonly server: Server }
   /** `server` is absent once the member's server is gone. */
   | { readonly kind: "leaveEtcd"; readonly memberId: string; readonly server: Server | undefined }
   | { readonly kind: "setRange"; readonly group: Group; readonly range: SizeRange | undefined }

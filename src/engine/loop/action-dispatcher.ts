@@ -24,6 +24,7 @@ const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
   "confirm",
   "update",
   "stop",
+  "start",
   "park",
   "release",
   "setRange",

@@ -59,6 +59,8 @@ async function verifyQuorum(
 /** Throws unless the server may be rebuilt or restarted now. */
 async function verifySafeToUpdate(deps: ActionDependencies, goal: Goal, server: Server): Promise<void> {
   await verifyServerDrained(deps, goal, server);
+  if ((await deps.ports.driver.readServer(server.member.id))?.status === "off")
+    throw transientError("ConcurrentChange", `Node ${nameOf(server)} was not updated, because its server is off.`);
   await verifyQuorum(deps, goal, { pick: (members) => etcdMembersOn(members, hostOf(server)), leaves: false });
   deps.requireLock();
 }
@@ -121,10 +123,14 @@ export class ActionExecutor {
     return undefined;
   }
 
-  async #changeServer(action: ActionOf<"update" | "stop" | "leaveEtcd">, rollout: ActiveRollout): Promise<void> {
+  async #changeServer(
+    action: ActionOf<"update" | "stop" | "start" | "leaveEtcd">,
+    rollout: ActiveRollout,
+  ): Promise<void> {
     const { goal } = rollout;
     if (action.kind === "leaveEtcd") return removeEtcdMember(this.#deps, goal, action);
     if (action.kind === "stop") return stopServer(this.#deps, goal, action.server);
+    if (action.kind === "start") return this.#deps.ports.driver.startServer(action.server.member.id);
     const { server, step } = action;
     await verifySafeToUpdate(this.#deps, goal, server);
     const { driver } = this.#deps.ports;

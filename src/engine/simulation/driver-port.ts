@@ -32,6 +32,7 @@ export function driverPort(env: DriverPortEnv, signal: AbortSignal): PoolDriver 
       }),
     rebootServer: (id) => call("rebootServer", id, () => (servers.all.has(id) ? servers.restart(id, {}) : undefined)),
     stopServer: (id) => call("stopServer", id, () => (servers.all.has(id) ? servers.stop(id) : undefined)),
+    startServer: (id) => call("startServer", id, () => (servers.all.has(id) ? servers.start(id) : undefined)),
     readServer: (id) =>
       call("readServer", id, () => {
         const server = servers.all.get(id);

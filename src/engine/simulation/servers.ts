@@ -149,26 +149,22 @@ export class Servers {
     this.halt({ ...this.find(reference), status: "off" });
   }
 
+  start(reference: string): void {
+    const server = this.find(reference);
+    if (server.status !== "off") return;
+    this.put({ ...server, status: "running" });
+    this.#bootAgain(server, this.images.get(server.imageId ?? "") ?? {});
+  }
+
   /**
    * Reboots the server, or rebuilds it if an image is given. Its Node stays, and afterwards has the fields in
    * `reports`.
    */
   restart(reference: string, { imageId, reports }: { imageId?: string; reports?: Partial<Node> }): void {
-    const { store } = this.#env;
     const server = this.find(reference);
-    const { id, nodeName } = server;
-    const traits = this.images.get(imageId ?? reports?.osImage ?? "") ?? {};
-    const boot = {};
-    this.#boots.set(id, boot);
     for (const listener of this.onRestart) listener(server, imageId !== undefined);
     this.halt({ ...server, imageId: imageId ?? server.imageId });
-    this.afterReboot(traits, () => {
-      if (this.#servers.get(id)?.status !== "running" || this.#boots.get(id) !== boot) return;
-      this.#kubelets.traits.set(nodeName, traits);
-      for (const { uid } of store.podsOn(nodeName)) store.updatePod(uid, { ready: false, restarts: 0 });
-      store.updateNode(nodeName, { ...reports, bootId: `boot-${store.serial()}` });
-      this.#lifecycle.regainContact(nodeName);
-    });
+    this.#bootAgain(server, this.images.get(imageId ?? reports?.osImage ?? "") ?? {}, reports);
   }
 
   /** A server starts, then its Node registers, and then that Node gets Ready. */
@@ -194,6 +190,19 @@ export class Servers {
   protected halt(server: Server): void {
     this.put(server);
     this.#lifecycle.loseContact(server.nodeName);
+  }
+
+  #bootAgain({ id, nodeName }: Server, traits: ImageBehaviour, reports?: Partial<Node>): void {
+    const { store } = this.#env;
+    const boot = {};
+    this.#boots.set(id, boot);
+    this.afterReboot(traits, () => {
+      if (this.#servers.get(id)?.status !== "running" || this.#boots.get(id) !== boot) return;
+      this.#kubelets.traits.set(nodeName, traits);
+      for (const { uid } of store.podsOn(nodeName)) store.updatePod(uid, { ready: false, restarts: 0 });
+      store.updateNode(nodeName, { ...reports, bootId: `boot-${store.serial()}` });
+      this.#lifecycle.regainContact(nodeName);
+    });
   }
 
   #finishRemoval(id: string): void {

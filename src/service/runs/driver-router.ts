@@ -101,6 +101,10 @@ export class DriverRouter implements PoolDriver {
     return this.#writerOfServer(id).stopServer(id);
   }
 
+  startServer(id: string): Promise<void> {
+    return this.#writerOfServer(id).startServer(id);
+  }
+
   async readServer(id: string): Promise<Member | undefined> {
     const drained = this.drainSources.findServer(id);
     return drained ? drained.read() : this.#driverOfServer(id)?.readServer(id);

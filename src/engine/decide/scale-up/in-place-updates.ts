@@ -15,6 +15,7 @@ import { hookContextOf } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
 import { addressesOf, isUp, nameOf, type Server } from "../pool-members.ts";
 import { hasRestartedSince } from "../../model/node-readiness.ts";
+import { waitForPowerOn } from "./power-on.ts";
 
 /**
  * Journals an update for as many of these drained servers as `maxUnavailable` allows. Returns how many Ready nodes that
@@ -22,9 +23,9 @@ import { hasRestartedSince } from "../../model/node-readiness.ts";
  */
 export function beginUpdates(pool: PoolContext, drained: readonly Server[]): number {
   const { plan, name, bounds, operation } = pool;
-  const ready = drained.filter(isUp).slice(0, bounds.removable);
-  // A server that is powered off is skipped, because it would stay off after its update.
-  const batch = [...drained.filter((server) => !isUp(server) && server.member.status !== "off"), ...ready];
+  const running = drained.filter((server) => !waitForPowerOn(pool, server));
+  const ready = running.filter(isUp).slice(0, bounds.removable);
+  const batch = [...running.filter((server) => !isUp(server)), ...ready];
   if (batch.length === 0) return 0;
   const ids = new Set(batch.map(({ member }) => member.id));
   updateOperation(pool, ({ updates = [], established }) => ({

@@ -162,6 +162,59 @@ describe("updates in place, on the model", () => {
   });
 });
 
+describe("a server that loses power in its turn, on the model", () => {
+  async function losingPower(afterwards = () => {}) {
+    const sim = await pool();
+    rebootOnUpdate(sim);
+    const { store, servers } = sim.world;
+    const cordoned = new Set();
+    store.onNode.push(({ serverId, cordoned: isCordoned }) => {
+      if (!isCordoned || cordoned.has(serverId) || cordoned.add(serverId).size !== 2) return;
+      sim.world.clock.schedule(0, () => {
+        servers.stop(serverId);
+        afterwards(sim, serverId);
+      });
+    });
+    return { sim, starts: logCalls(sim, "driver.startServer") };
+  }
+
+  it("is started and then rebuilt", async () => {
+    const { sim, starts } = await losingPower();
+    assertKind(await roll(sim, rebuilding(sim)), "done");
+    assert.deepEqual([starts.length, sim.images()], [1, { [NEW_IMAGE]: 3 }]);
+    assert.ok(nodes(sim).every(({ ready, cordoned, taints }) => ready && !cordoned && taints.length === 0));
+  });
+
+  it("gets its update hook only once it is back", async () => {
+    const { sim } = await losingPower();
+    const { hooks, store } = sim.world;
+    const [update, wasReady] = [hooks.script, []];
+    hooks.script = (run) => {
+      wasReady.push(store.nodes.get(run.node).ready);
+      return update(run);
+    };
+    assertKind(await roll(sim, updating(sim)), "done");
+    assert.deepEqual(wasReady, [true, true, true]);
+    assert.deepEqual(systems(sim), ["os-2", "os-2", "os-2"]);
+  });
+
+  it("stays off if somebody stops it again before it is back", async () => {
+    const { sim, starts } = await losingPower(({ world: { servers, clock } }, id) =>
+      servers.onChange.push(({ id: changed, status }) => {
+        if (changed === id && status === "running") clock.schedule(1000, () => servers.stop(id));
+      }),
+    );
+    assertKind(await roll(sim, rebuilding(sim)), "stopped", /is off, so it cannot be updated in place/);
+    assert.equal(starts.length, 1);
+  });
+
+  it("stays off if it is locked", async () => {
+    const { sim, starts } = await losingPower(({ world }, id) => world.servers.setLocked(id, true));
+    assertKind(await roll(sim, updating(sim)), "stopped", /is off, so it cannot be updated in place/);
+    assert.deepEqual(starts, []);
+  });
+});
+
 describe("containsVersion", () => {
   for (const [reported, version, expected] of [
     ["Fedora CoreOS 41.20260101.3.0", "41.20260101.3.0", true],

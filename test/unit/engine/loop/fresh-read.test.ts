@@ -113,6 +113,14 @@ describe("the fresh read before a server goes", () => {
     assert.deepEqual(await callsDuring(sim, goal, "driver.stopServer"), []);
   });
 
+  it("rebuilds no server that has just lost power, as it would stay off", async () => {
+    const sim = await pool(2);
+    const cordoned = () => [...sim.world.store.nodes.values()].find((node) => node.cordoned);
+    unseenBefore(sim, "cluster.readNodes", () => sim.world.servers.stop(cordoned().name), cordoned);
+    const goal = sim.goal("workers", quick({}, { inPlace: { method: "rebuild" } }));
+    assert.deepEqual(await callsDuring(sim, goal, "driver.rebuildServer"), []);
+  });
+
   it("puts no node out of service whose server has started again", async () => {
     const sim = await withPods(1);
     const [id] = sim.world.servers.all.keys();
