@@ -9,7 +9,7 @@ export function waitForPowerOn({ plan, spec }: PoolContext, server: Server): boo
   const key = `start ${member.id} after boot ${node?.bootId}`;
   const isOff = member.status === "off";
   if (!isOff && !plan.isDone(key) && !plan.state.actionsInFlight.has(key)) return false;
-  // Nova would let an administrator past the lock.
+  // The cloud may let an administrator past the lock.
   if (member.locked === true || plan.runTimer(key, spec.rollout.bootTimeout)) return isOff;
   const description = `the server of node ${nameOf(server)} to start, so that it can be updated`;
   if (!plan.isDone(key)) plan.act({ kind: "start", key, description, server });
