@@ -156,6 +156,18 @@ describe("the etcd port, on real members", function () {
     assert.ok(writes > 0);
   });
 
+  it("takes no member for unhealthy because its leader has just died", async () => {
+    const leader = (await healthy(3)).members.find((member) => member.leader);
+    servers.stop(serverOf(leader.name).id);
+    const reading = await readUntil("the leader's loss", (members) => unhealthyReasons({ members })[leader.name]);
+    assert.deepEqual(
+      reading.members.filter(({ unhealthyReason }) => unhealthyReason).map(({ name }) => name),
+      [leader.name],
+    );
+    servers.start(serverOf(leader.name).id);
+    await healthy(3);
+  });
+
   it("shows a lost quorum, as the sandbox's watcher does, and removes nobody then", async () => {
     const [first, second, last] = (await healthy(3)).members;
     servers.stop(serverOf(first.name).id);

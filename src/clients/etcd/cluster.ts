@@ -1,4 +1,5 @@
 import { isIPv6 } from "node:net";
+import { setTimeout as delay } from "node:timers/promises";
 import { transientError } from "../../lib/errors.ts";
 import type { Node } from "../../engine/model/cluster.ts";
 import { type EtcdSpec, isPlainHttp } from "../../config/schema/control-plane.ts";
@@ -16,6 +17,11 @@ import {
 import { type EtcdGateway, GatewayError, type ListedMember, type EtcdStatus } from "./gateway.ts";
 
 export type MemberListResult = { readonly members: readonly ResolvedMember[] } | { readonly error: string };
+
+/** By default a follower stands for election after 1 to 2 s: https://etcd.io/docs/v3.5/tuning/#time-parameters */
+const ELECTION_MS = 2000;
+
+const isElecting = ({ error = "" }: EndpointStatus): boolean => /no leader|leader changed/.test(error);
 
 function gatewayErrorMessage(error: unknown): string {
   if (error instanceof GatewayError) return error.message;
@@ -92,7 +98,15 @@ export class EtcdCluster {
   }
 
   #probeAll(urls: readonly string[]): Promise<EndpointStatus[]> {
-    return Promise.all([...new Set(urls)].map((url) => this.#probe(url)));
+    return Promise.all([...new Set(urls)].map((url) => this.#probeAfterElection(url)));
+  }
+
+  /** The loss of the leader fails every member's reads for a moment, which says nothing about their health. */
+  async #probeAfterElection(url: string): Promise<EndpointStatus> {
+    const first = await this.#probe(url);
+    if (!isElecting(first)) return first;
+    await delay(ELECTION_MS);
+    return this.#probe(url);
   }
 
   async #probe(url: string): Promise<EndpointStatus> {
