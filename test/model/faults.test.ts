@@ -123,6 +123,31 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["interrupted", "done"],
     ],
+    "waits for a pod that the run before it moved to a node that was already there": [
+      { seed: 383_179, kind: "replace", hasHooks: true, pace: "byZone", faults: [at("lostLock", 27)] },
+      ["interrupted", "done"],
+    ],
+    "waits for a pod that the run before it left Pending beside its local volume": [
+      {
+        seed: 446_001,
+        kind: "reboot",
+        hasHazards: true,
+        pace: "byZone",
+        faults: [at("deletedServer", 17), at("lostLock", 52), at("secondRunner", 2)],
+      },
+      ["interrupted", "done"],
+    ],
+    "refuses no run for the nodes that a stopped rollback has taken out of a load balancer": [
+      {
+        seed: 360_239,
+        kind: "range",
+        ...hard,
+        pace: "byZone",
+        badImage: "crashesLate",
+        faults: [after("kill", 10), at("hangingHook", 68), after("flakyCalls", 40)],
+      },
+      ["interrupted", "stopped", "rolledBack"],
+    ],
     "deletes no pod past its budget that has become Ready since the watch showed it": [
       { seed: 801_818, kind: "grow", pace: "auto", badImage: "flaps", faults: [at("deletedServer", 14)] },
       ["rolledBack"],

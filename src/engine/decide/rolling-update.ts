@@ -118,9 +118,13 @@ function removeDrainedServers({ pool, report, soak, isQuiet }: DrainedPool): voi
 /** Journals until when pods are evicted, so that a later run can tell those moves from what others have deployed. */
 function journalEvictions({ pool }: DrainedPool): void {
   const { now } = pool.snapshot;
-  const isCovered = (pool.operation.evictingUntil ?? 0) >= now + EVICTION_STEP_MS / 2;
-  if (isCovered || !pool.plan.actions.some(({ kind }) => kind === "evict" || kind === "releasePod")) return;
+  const { actions } = pool.plan;
+  const { evictingUntil = 0 } = pool.operation;
+  const others = actions.filter(({ kind }) => kind !== "evict" && kind !== "releasePod");
+  if (evictingUntil >= now + EVICTION_STEP_MS / 2 || others.length === actions.length) return;
   updateOperation(pool, () => ({ evictingUntil: now + EVICTION_STEP_MS }));
+  // Actions do not wait for the journal, so the next decision sends these. A kill in between would hide their moves.
+  if (evictingUntil < now) actions.splice(0, actions.length, ...others);
 }
 
 /** A Deployment no longer updates a released pod, so none stays released through a wait that may last for days. */

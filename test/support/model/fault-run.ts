@@ -98,7 +98,7 @@ async function goalFor(
 
 interface ActiveRunners {
   kill: () => void;
-  readonly secondRunners: Promise<unknown>[];
+  readonly secondRunners: Promise<Outcome[]>[];
 }
 
 function injectFaults(sim: Scenario, faultRun: FaultRun, goal: Goal, active: ActiveRunners) {
@@ -158,9 +158,13 @@ async function runOnce(sim: Scenario, goal: Goal, active: ActiveRunners): Promis
     if (error instanceof RolloutError) return [{ kind: "interrupted", message: error.message }];
     throw error;
   })) as [RunEnd];
-  await sim.clock.run(Promise.allSettled(active.secondRunners), LIMIT_MS);
+  const rivals = await sim.clock.run(Promise.allSettled(active.secondRunners.splice(0)), LIMIT_MS);
+  // A second runner that gets the lock as the first one ends has the last word.
+  const finished = rivals
+    .flatMap((rival) => (rival.status === "fulfilled" ? rival.value : []))
+    .find(({ kind }) => kind === "done");
   await sim.clock.advance(end.kind === "interrupted" ? 10_000 : SETTLE_MS);
-  return end;
+  return end.kind === "rolledBack" ? (finished ?? end) : end;
 }
 
 function isOver({ world }: Scenario, ends: readonly RunEnd[]) {

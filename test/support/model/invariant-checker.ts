@@ -13,7 +13,7 @@ import { belongsToNode, hasEnded, AvailabilityTracker, type TrackedWorkload } fr
 
 const OUR_PREFIX = "node-rollout/";
 const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
-/** The eviction of an unready pod may be on its way when the pod gets Ready. Its workload was down already. */
+/** An eviction may be on its way when its pod gets Ready, or when another pod of that workload fails. */
 const UNSEEN_MS = 500;
 
 export class InvariantChecker {
@@ -27,6 +27,8 @@ export class InvariantChecker {
   readonly #findings: Findings;
   readonly #balancerRules: LoadBalancerRules;
   readonly #outcomeRules: OutcomeRules;
+  /** When a pod of each workload last stopped being Ready through no act of a runner. */
+  readonly #failedAt = new Map<TrackedWorkload, number>();
   /** The goals of every run so far. */
   readonly #goals: Goal[] = [];
   #running = 0;
@@ -233,7 +235,10 @@ export class InvariantChecker {
     const wasShort = this.#availability.degraded.size > 0;
     const workload = this.#availability.count(pod, removed);
     if (wasShort && this.#availability.degraded.size === 0) this.#lastChangeAt = this.#world.clock.now();
-    if (!this.#findings.isCausedByRunner) return;
+    if (!this.#findings.isCausedByRunner) {
+      if (workload && previous?.ready && !pod.ready) this.#failedAt.set(workload, this.#world.clock.now());
+      return;
+    }
     if (workload) this.#checkAvailability(workload, pod);
     const begins = previous && previous.deletionDeadline === undefined && pod.deletionDeadline !== undefined;
     if (begins && !hasEnded(pod) && pod.nodeName !== undefined) this.#onPodMove(pod);
@@ -251,16 +256,20 @@ export class InvariantChecker {
     );
   }
 
+  #isUnseen(changedAt = -Infinity) {
+    return this.#world.clock.now() - changedAt < UNSEEN_MS;
+  }
+
   #onOutage(workload: TrackedWorkload, pod: Pod) {
     this.#outcomeRules.noteOutage(workload);
-    const hasJustStarted = this.#world.clock.now() - pod.readyChangedAt < UNSEEN_MS;
-    if (hasJustStarted || !this.#availability.mayRunTwice(pod)) return;
+    if (this.#isUnseen(pod.readyChangedAt) || !this.#availability.mayRunTwice(pod)) return;
     const isAllowedBy = (goal: Goal) => isForced(goal) || !goal.spec.rollout.surgeSingletons;
     this.#findings.add("No outage", `${workload.id} may run twice, and had no pod serving`, isAllowedBy);
   }
 
   #checkAvailability(workload: TrackedWorkload, pod: Pod) {
     if (workload.serving.size === 0) this.#onOutage(workload, pod);
+    if (this.#isUnseen(pod.readyChangedAt) || this.#isUnseen(this.#failedAt.get(workload))) return;
     const budgets = this.#availability.budgetsOver(pod);
     for (const { id, serving, required } of budgets) {
       if (serving >= required) continue;
@@ -280,7 +289,8 @@ export class InvariantChecker {
   #onNode(node: Node, previous: Node | undefined, removed: boolean) {
     const server = this.#world.servers.all.get(node.serverId ?? "");
     const isRunning = server?.status === "running";
-    if (server) this.#countReady(server, isRunning && node.ready && !removed);
+    // A server that halts is counted by its own change, and not against the runner that next writes to its Node.
+    if (isRunning) this.#countReady(server, node.ready && !removed);
     if (node.ready && !removed && !this.#serversAtStart.has(node.serverId ?? "")) this.#newReadyNodes.add(node.name);
     else this.#newReadyNodes.delete(node.name);
     if (!this.#findings.isCausedByRunner || !previous) return;

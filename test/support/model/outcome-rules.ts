@@ -23,6 +23,7 @@ export class OutcomeRules {
   #before: Map<TrackedWorkload, number> | undefined;
   /** A run that only adds servers takes nothing from any workload. */
   #hasTakenServers = false;
+  #isStarting = false;
   #plan: (PoolPlan & { hasWritten: boolean }) | undefined;
 
   constructor(world: World, findings: Findings, availability: AvailabilityTracker) {
@@ -38,7 +39,10 @@ export class OutcomeRules {
     });
     calls.onCall.add(({ kind, subject, isWrite, phase }) => {
       if (!isWrite) return;
-      if (kind === "lock.acquire") this.#exemptPodsOnDownNodes();
+      // A run takes its baseline between its lock and its first other write, which an outage may hold up.
+      if (kind === "lock.acquire" || this.#isStarting) this.#exemptPodsOnDownNodes();
+      if (kind === "lock.acquire") this.#isStarting = true;
+      else if (phase === "after" && !/^lock\./.test(kind)) this.#isStarting = false;
       if (this.#plan?.verdict !== "blocked" || this.#plan.hasWritten || phase !== "after" || /^lock\./.test(kind))
         return;
       this.#plan.hasWritten = true;

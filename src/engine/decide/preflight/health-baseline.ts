@@ -6,6 +6,7 @@ import type { Member } from "../../model/cloud.ts";
 import type { Pod } from "../../model/cluster.ts";
 import { isHealthy } from "../../model/pods.ts";
 import { isExpectedBack } from "../../model/node-pods.ts";
+import { mayBeLocal } from "../../model/topology.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { groupsOf, nameOf, poolMembersOf } from "../pool-members.ts";
 import type { PodMove, Snapshot } from "../snapshot.ts";
@@ -71,6 +72,11 @@ function movedByOperation(
 ): (replicas: WorkloadPods) => boolean {
   const { evictingUntil = 0 } = operation;
   const isNew = isNewByNodeName(snapshot, journal, operation);
+  const hasHadNode = (pod: Pod): boolean =>
+    pod.nodeName !== undefined || snapshot.cluster.volumesOf(pod).some(mayBeLocal);
+  // A replacement may go to any node that stays, and not only to a new one.
+  const isStartingReplacement = ({ ready, createdAt }: Pod): boolean =>
+    !ready && createdAt >= operation.startedAt && createdAt <= evictingUntil;
   const mayHaveBeenMoved = ({ nodeName = "", deletionDeadline }: Pod): boolean =>
     isNew.get(nodeName) === true || (isNew.has(nodeName) && deletionDeadline !== undefined);
   return (replicas) => {
@@ -80,8 +86,8 @@ function movedByOperation(
     if (all.some(({ releasedFor }) => releasedFor !== undefined)) return true;
     // This operation cannot have moved a workload that was deployed after its last eviction, or that has never had a
     // node.
-    if (!all.some(({ createdAt, nodeName }) => createdAt <= evictingUntil && nodeName !== undefined)) return false;
-    return all.some((pod) => pod.nodeName === undefined || mayHaveBeenMoved(pod));
+    if (!all.some((pod) => pod.createdAt <= evictingUntil && hasHadNode(pod))) return false;
+    return all.some((pod) => pod.nodeName === undefined || mayHaveBeenMoved(pod) || isStartingReplacement(pod));
   };
 }
 

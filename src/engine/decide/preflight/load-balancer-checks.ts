@@ -1,6 +1,6 @@
 /** Finds the Services whose load balancers would be left with no node. */
 import type { FieldError } from "../../../lib/errors.ts";
-import { POOL_LABEL } from "../../model/node-state.ts";
+import { nodeStateOf, POOL_LABEL } from "../../model/node-state.ts";
 import type { Labels } from "../../model/cluster.ts";
 import { matches } from "../../model/selectors.ts";
 import { SYSTEM_LABEL_KEY, isExcludedFromBalancers } from "../../model/topology.ts";
@@ -33,8 +33,9 @@ export function loadBalancerErrors(pool: PoolContext, others: readonly PoolConte
     membership.leaving.filter(hasNode).flatMap(({ node, outdated }) => (outdated ? [] : node));
   const pools = [pool, ...others];
   const going = new Set(pools.flatMap(leavingNodesOf));
+  // A node that an unfinished rollout has excluded is put back if it stays.
   const staying = [...snapshot.cluster.nodes.values()].filter(
-    (node) => !going.has(node) && !isExcludedFromBalancers(node.labels),
+    (node) => !going.has(node) && (!isExcludedFromBalancers(node.labels) || nodeStateOf(node)?.excluded !== undefined),
   );
   const future = [...staying.map(({ labels }) => labels), ...pools.flatMap(labelsOfNewNodes)];
   return withNodeSelector

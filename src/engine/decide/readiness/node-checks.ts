@@ -11,6 +11,10 @@ import { updateNotReadyReason } from "../scale-up/in-place-updates.ts";
 import { isNewerMinorVersion } from "../preflight/version-skew.ts";
 import type { Problem } from "../../../lib/errors.ts";
 import { describeImage } from "../../model/template-image.ts";
+import type { Pod } from "../../model/cluster.ts";
+import { podId } from "../../model/pods.ts";
+
+const POD_STATUS_TIMEOUT_MS = 15_000;
 
 /** Returns an error if no amount of waiting can make this server usable. */
 export function fatalNodeError(
@@ -39,6 +43,20 @@ export function requiredCsiDrivers({ membership, snapshot }: PoolContext): reado
   return (lists[0] ?? []).filter((driver) => lists.every((list) => list.includes(driver)));
 }
 
+/**
+ * Pods read Ready throughout a quick restart, and the kubelet reports on its Node before it does on them. The wait has a
+ * limit because their times come from the node's clock.
+ */
+function staleStatusReason(
+  { plan }: PoolContext,
+  { update, member, load, nodeState }: Server,
+): NotReadyReason | undefined {
+  const isStale = ({ ready, readyChangedAt }: Pod): boolean => ready && readyChangedAt < (nodeState?.since ?? 0);
+  const stale = update && load.nodeBound.values().find(isStale);
+  if (!stale || plan.runTimer(`pod status ${member.id}`, POD_STATUS_TIMEOUT_MS)) return undefined;
+  return { reason: "NodeAddonsNotReady", text: `pod ${podId(stale)} has not reported since the restart` };
+}
+
 export function notReadyReasonOf(
   pool: PoolContext,
   server: Server,
@@ -55,7 +73,7 @@ export function notReadyReasonOf(
     taints: node.taints.filter((own) => !configured.some((other) => isSameTaint(own, other))),
   });
   if (taint) return taint;
-  const daemon = daemons.notReadyReason(node);
+  const daemon = daemons.notReadyReason(node) ?? staleStatusReason(pool, server);
   if (daemon) return daemon;
   const resource = pool.spec.rollout.waitForResources.find((name) => !node.allocatable[name]);
   if (resource) return { reason: "NodeAddonsNotReady", text: `it has no allocatable ${resource}` };

@@ -162,6 +162,20 @@ describe("updates in place, on the model", () => {
   });
 });
 
+describe("a node that restarts so quickly that its pods never read unready, on the model", () => {
+  it("is not proven by what its DaemonSet's pod reported before", async () => {
+    const sim = await pool({ images: { [NEW_IMAGE]: { daemonDelayMs: Infinity } } });
+    const { store, servers, timing } = sim.world;
+    timing.watchLagByKind = { pod: 3000 };
+    const uncordonedOn = new Set();
+    store.onNode.push(({ serverId, cordoned }, previous) => {
+      if (previous?.cordoned && !cordoned) uncordonedOn.add(servers.all.get(serverId).imageId);
+    });
+    assertKind(await roll(sim, rebuilding(sim)), "rolledBack", /was not proven/);
+    assert.deepEqual(uncordonedOn, new Set([OLD_IMAGE]));
+  });
+});
+
 describe("a server that loses power in its turn, on the model", () => {
   async function losingPower(afterwards = () => {}) {
     const sim = await pool();

@@ -13,7 +13,7 @@ import {
   statefulSet,
   NO_REMOVE_BY_NAME,
 } from "../../../support/model/index.ts";
-import { assertKind, logCalls, quick, rollCleanly } from "../support.ts";
+import { assertKind, journalOf, logCalls, quick, rollCleanly } from "../support.ts";
 
 const FIRST = "workers-blue-0";
 const pool = (size = 1, rest = {}) => adopted({ pools: { workers: size }, workloads: [], ...rest });
@@ -119,6 +119,17 @@ describe("the fresh read before a server goes", () => {
     unseenBefore(sim, "cluster.readNodes", () => sim.world.servers.stop(cordoned().name), cordoned);
     const goal = sim.goal("workers", quick({}, { inPlace: { method: "rebuild" } }));
     assert.deepEqual(await callsDuring(sim, goal, "driver.rebuildServer"), []);
+  });
+
+  it("evicts no pod before the journal says that pods are moving", async () => {
+    const sim = await withPods(1);
+    const isJournalled = [];
+    sim.world.calls.intercept(({ kind, phase }) => {
+      if (kind === "cluster.evict" && phase === "before")
+        isJournalled.push("evictingUntil" in journalOf(sim).operation);
+    });
+    await rollCleanly(sim, sim.goal("workers", quick()));
+    assert.deepEqual(new Set(isJournalled), new Set([true]));
   });
 
   it("puts no node out of service whose server has started again", async () => {
