@@ -48,12 +48,13 @@ export function requiredCsiDrivers({ membership, snapshot }: PoolContext): reado
  * limit because their times come from the node's clock.
  */
 function staleStatusReason(
-  { plan }: PoolContext,
+  { plan, spec }: PoolContext,
   { update, member, load, nodeState }: Server,
 ): NotReadyReason | undefined {
   const isStale = ({ ready, readyChangedAt }: Pod): boolean => ready && readyChangedAt < (nodeState?.since ?? 0);
   const stale = update && load.nodeBound.values().find(isStale);
-  if (!stale || plan.runTimer(`pod status ${member.id}`, POD_STATUS_TIMEOUT_MS)) return undefined;
+  const limitMs = Math.min(POD_STATUS_TIMEOUT_MS, spec.rollout.bootTimeout / 8);
+  if (!stale || plan.runTimer(`pod status ${member.id}`, limitMs)) return undefined;
   return { reason: "NodeAddonsNotReady", text: `pod ${podId(stale)} has not reported since the restart` };
 }
 
