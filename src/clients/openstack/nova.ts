@@ -162,9 +162,8 @@ export class Nova {
 
   /** Asks the system to restart, and resolves once Nova has accepted that. A reboot that is under way is success. */
   async reboot(id: string): Promise<void> {
-    const call = { body: { reboot: { type: "SOFT" } }, repeatable: true };
     try {
-      await this.service.send("POST", `${serverPath(id)}/action`, call);
+      await this.#changePowerState(id, { reboot: { type: "SOFT" } });
     } catch (error) {
       if (!hasStatus(error, 409) || !error.detail.includes("task_state reboot")) translateLock(error);
     }
@@ -172,9 +171,8 @@ export class Nova {
 
   /** Resolves once Nova has accepted the request. It also succeeds if the server is already off, stopping or gone. */
   async stop(id: string): Promise<void> {
-    const call = { body: { "os-stop": null }, repeatable: true };
     try {
-      await unlessMissing(this.service.send("POST", `${serverPath(id)}/action`, call), NO_SUCH_SERVER);
+      await unlessMissing(this.#changePowerState(id, { "os-stop": null }), NO_SUCH_SERVER);
     } catch (error) {
       if (!hasStatus(error, 409)) throw error;
       if (error.detail.includes("powering-off")) return;
@@ -185,12 +183,16 @@ export class Nova {
 
   /** Nova answers 409 for a server that is starting, running, locked or broken. Its status then tells which. */
   async start(id: string): Promise<void> {
-    const call = { body: { "os-start": null }, repeatable: true };
     try {
-      await unlessMissing(this.service.send("POST", `${serverPath(id)}/action`, call), NO_SUCH_SERVER);
+      await unlessMissing(this.#changePowerState(id, { "os-start": null }), NO_SUCH_SERVER);
     } catch (error) {
       if (!hasStatus(error, 409)) throw error;
     }
+  }
+
+  /** Such an action may be sent again, because Nova answers 409 while it is under way. */
+  #changePowerState(id: string, body: object): Promise<unknown> {
+    return this.service.send("POST", `${serverPath(id)}/action`, { body, repeatable: true });
   }
 
   /**

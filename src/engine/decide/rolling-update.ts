@@ -120,8 +120,9 @@ function journalEvictions({ pool }: DrainedPool): void {
   const { now } = pool.snapshot;
   const { actions } = pool.plan;
   const { evictingUntil = 0 } = pool.operation;
+  if (evictingUntil >= now + EVICTION_STEP_MS / 2) return;
   const others = actions.filter(({ kind }) => kind !== "evict" && kind !== "releasePod");
-  if (evictingUntil >= now + EVICTION_STEP_MS / 2 || others.length === actions.length) return;
+  if (others.length === actions.length) return;
   updateOperation(pool, () => ({ evictingUntil: now + EVICTION_STEP_MS }));
   // Actions do not wait for the journal, so the next decision sends these. A kill in between would hide their moves.
   if (evictingUntil < now) actions.splice(0, actions.length, ...others);

@@ -2,7 +2,7 @@
 import type { Pod } from "../../model/cluster.ts";
 import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import { isNodeAgent } from "../../model/pod-kinds.ts";
-import { isHealthy } from "../../model/pods.ts";
+import { isHealthy, podId } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, nameOf, type Server, type ServerWithNode } from "../pool-members.ts";
 import { awaitsOperator, guardsItsNode, roleLabelsOf } from "./budgets.ts";
@@ -38,7 +38,7 @@ function waitForRoles({ snapshot: { cluster }, plan }: PoolContext, primary: Pod
   if (joining)
     plan.wait({
       reason: "WorkloadNotReady",
-      describe: () => `pod ${joining.namespace}/${joining.name} to get the label ${keys.join(", ")} from its operator`,
+      describe: () => `pod ${podId(joining)} to get the label ${keys.join(", ")} from its operator`,
     });
   return joining !== undefined;
 }
