@@ -20,6 +20,8 @@ from procedures import with_controls
 def copy_database(template: str, database: Path, catalog: dict[str, str]) -> None:
     shutil.copyfile(template, database)
     with closing(sqlite3.connect(database)) as connection, connection:
+        # Keystone leaves some reads open until Python collects them. In any other mode they would lock writers out.
+        connection.execute("PRAGMA journal_mode = WAL")
         for service_type, url in catalog.items():
             connection.execute("UPDATE endpoint SET url = ? WHERE url = ?", (url, service_type))
 
