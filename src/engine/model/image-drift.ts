@@ -20,9 +20,13 @@ export function runningImageOf(group: Pick<Group, "members" | "imageId">): strin
   return others.length === 0 ? first : undefined;
 }
 
-/** A pool that is rebuilt in place chooses each server's image itself, so the cloud's changes are undone instead. */
-function watchedGroupOf({ settled }: Journal, cloud: CloudView, rules: DriverRules): Group | undefined {
-  if (!settled || !rules.withImage || settled.inPlace?.method === "rebuild") return undefined;
+/**
+ * A pool that is rebuilt in place chooses each server's image itself, so the cloud's changes are undone instead. That
+ * holds from the start of its first rebuild, whose image would otherwise count as applied, and never be rolled back.
+ */
+function watchedGroupOf({ settled, operation }: Journal, cloud: CloudView, rules: DriverRules): Group | undefined {
+  const isRebuilt = [settled, operation?.target].some((template) => template?.inPlace?.method === "rebuild");
+  if (!settled || !rules.withImage || isRebuilt) return undefined;
   return cloud.groups.get(settled.group);
 }
 

@@ -103,6 +103,17 @@ describe("updates in place, on the model", () => {
     });
   }
 
+  it("rolls back a first rebuild that was killed once every server had the new image", async () => {
+    const sim = await pool();
+    const { kill } = launch(sim, [rebuilding(sim)]);
+    await sim.clock.until(() => sim.images()[NEW_IMAGE] === 3);
+    kill();
+    sim.world.hooks.script = () => (sim.images()[NEW_IMAGE] === 3 ? { failure: "exit 1" } : undefined);
+    const hooks = { nodeReady: [{ run: ["true"] }] };
+    assertKind(await roll(sim, rebuilding(sim, {}, { hooks })), "rolledBack");
+    assert.deepEqual(sim.images(), { [OLD_IMAGE]: 3 });
+  });
+
   it("rebuilds again after a stop, as the user data may have been put right", async () => {
     const sim = await pool({ images: { [OLD_IMAGE]: {}, [NEW_IMAGE]: { node: "neverRegisters" } } });
     assertKind(await roll(sim, rebuilding(sim, { onFailure: "pause" })), "stopped");
