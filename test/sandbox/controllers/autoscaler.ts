@@ -28,6 +28,12 @@ const isUnschedulable = (pod: Pod): boolean =>
   !isDaemon(pod) &&
   (pod.status?.conditions?.some(({ reason }) => reason === "Unschedulable") ?? false);
 
+/** The taint of a node that is not Ready stays for a moment after it has got Ready. */
+const admits = ({ metadata, spec }: Node, pod: Pod): boolean =>
+  !spec?.unschedulable &&
+  (spec?.taints ?? []).every(({ key, effect }) => effect === "PreferNoSchedule" || key.endsWith("/not-ready")) &&
+  Object.entries(pod.spec?.nodeSelector ?? {}).every(([key, value]) => metadata.labels?.[key] === value);
+
 /**
  * The cluster autoscaler's main loop, a node at a time. It takes any unschedulable pod to fit a new node of any group,
  * and removes only nodes that are empty.
@@ -61,13 +67,20 @@ export class Autoscaler implements Process {
     return this.#cluster.nodes.list().filter((node) => isReady(node) && !this.#removed.has(node.metadata.uid));
   }
 
-  #unneeded(): Node[] {
+  #emptyNodes(): Node[] {
     const pods = this.#cluster.pods.list().filter((pod) => !isDaemon(pod) && !isFinished(pod));
     const used = new Set(pods.map(({ spec }) => spec?.nodeName));
-    const idle = this.#readyNodes().filter(
-      (node) =>
-        groupOf(node) && !used.has(node.metadata.name) && node.metadata.annotations?.[SCALE_DOWN_DISABLED] !== "true",
-    );
+    return this.#readyNodes().filter((node) => groupOf(node) && !used.has(node.metadata.name));
+  }
+
+  /** As in `filterOutSchedulable`, a pod that a node has room for is left to the scheduler, however long that takes. */
+  #needsNewNode(): boolean {
+    const empty = this.#emptyNodes();
+    return this.#cluster.pods.list().some((pod) => isUnschedulable(pod) && !empty.some((node) => admits(node, pod)));
+  }
+
+  #unneeded(): Node[] {
+    const idle = this.#emptyNodes().filter(({ metadata }) => metadata.annotations?.[SCALE_DOWN_DISABLED] !== "true");
     const now = Date.now();
     this.#idleSince = new Map(idle.map(({ metadata: { uid } }) => [uid, this.#idleSince.get(uid) ?? now]));
     return idle.filter(({ metadata: { uid } }) => now - (this.#idleSince.get(uid) ?? now) >= this.#unneededMs);
@@ -82,7 +95,7 @@ export class Autoscaler implements Process {
       arrived.filter((node) => groupOf(node) === name).length < size;
     const open = groups.filter(({ size, max }) => size < max);
     const [group] = open;
-    if (!group || open.some(awaitsNodes)) return;
+    if (!group || open.some(awaitsNodes) || !this.#needsNewNode()) return;
     this.#report({ action: "grow", group: group.name });
     await group.resize(group.size + 1, []);
   }
