@@ -63,6 +63,8 @@ export type Action = ActionEffect & {
 
 export const groupKey = (name: string): string => `group ${name}`;
 
+export const nodeKey = (name: string): string => `node ${name}`;
+
 /** The group that an action changes. */
 export function groupOf(action: Action): string | undefined {
   if (action.kind === "create") return action.request.name;

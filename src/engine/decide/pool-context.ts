@@ -1,3 +1,4 @@
+import { nodeKey } from "./actions.ts";
 import { isForcedDelete } from "../goal.ts";
 import type { Journal, Operation } from "../journal.ts";
 import { buildNodePatch, type DesiredNodeState } from "../model/node-state.ts";
@@ -81,6 +82,6 @@ export function ensureNodeState(pool: PoolContext, node: Node, desired: DesiredN
   const description = desired.step
     ? `setting the state of node ${node.name} to ${desired.step}`
     : `clearing the state of node ${node.name}`;
-  pool.plan.act({ kind: "patch", key: `node ${node.name}`, description, node, patch });
+  pool.plan.act({ kind: "patch", key: nodeKey(node.name), description, node, patch });
   return false;
 }

@@ -8,9 +8,9 @@ import { getOrCompute } from "../../../lib/memo.ts";
 import type { LoadBalancer, Node } from "../../model/cluster.ts";
 import { matches } from "../../model/selectors.ts";
 import { isExcludedFromBalancers } from "../../model/topology.ts";
+import { nodeKey } from "../actions.ts";
 import type { PoolContext } from "../pool-context.ts";
-import { isUp, type Server } from "../pool-members.ts";
-import type { Snapshot } from "../snapshot.ts";
+import { isUp, type Server, type ServerWithNode } from "../pool-members.ts";
 import { formatDuration } from "../../../lib/text.ts";
 
 const OUT_OF_SERVICE_STEPS = new Set(["proving", "preDrain", "draining", "drained"]);
@@ -25,22 +25,27 @@ interface UnderservedBalancer {
   readonly onlyNode: Node | undefined;
 }
 
-const underservedCache = new WeakMap<Snapshot, UnderservedBalancer[]>();
+const underservedCache = new WeakMap<PoolContext, UnderservedBalancer[]>();
 
 /** The load balancers that fewer than two nodes serve. */
-const underservedBalancers = (snapshot: Snapshot): UnderservedBalancer[] =>
-  getOrCompute(underservedCache, snapshot, () =>
-    [...snapshot.cluster.loadBalancers.values()].flatMap((balancer) => {
-      const [only, another] = snapshot.cluster.nodes
+const underservedBalancers = (pool: PoolContext): UnderservedBalancer[] =>
+  getOrCompute(underservedCache, pool, () => {
+    const { loadBalancers, nodes } = pool.snapshot.cluster;
+    // Nodes that have just joined bear no state yet, and would each be excluded on the strength of the others.
+    const unproven = new Set(
+      pool.membership.staying.filter(({ readiness }) => readiness === "proving").map(({ node }) => node),
+    );
+    return [...loadBalancers.values()].flatMap((balancer) => {
+      const [only, another] = nodes
         .values()
-        .filter((node) => serves(node) && matches(balancer.nodeSelector, node.labels));
+        .filter((node) => serves(node) && !unproven.has(node) && matches(balancer.nodeSelector, node.labels));
       return another ? [] : [{ balancer, onlyNode: only }];
-    }),
-  );
+    });
+  });
 
 /** A load balancer that would have no working member without this node. */
-const balancerDependingOn = ({ snapshot }: PoolContext, node: Node): LoadBalancer | undefined =>
-  underservedBalancers(snapshot).find(
+const balancerDependingOn = (pool: PoolContext, node: Node): LoadBalancer | undefined =>
+  underservedBalancers(pool).find(
     ({ balancer, onlyNode = node }) => onlyNode === node && matches(balancer.nodeSelector, node.labels),
   )?.balancer;
 
@@ -87,11 +92,24 @@ function awaitOtherMember({ plan, spec }: PoolContext, { name }: Node, balancer:
   plan.fail("WaitingForLoadBalancer", `Waited ${formatDuration(limitMs)} for ${describe()}`, "stop");
 }
 
+function awaitConnectionsEnded({ plan, spec }: PoolContext, { node, nodeState }: ServerWithNode): boolean {
+  if (!nodeState?.excluded) return true;
+  // A patch that is on its way may put the node back into the load balancers.
+  if (plan.state.actionsInFlight.has(nodeKey(node.name))) return false;
+  const { deregistrationDelay } = spec.rollout;
+  if (plan.waitUntil(nodeState.excluded.since + deregistrationDelay)) return true;
+  plan.wait({
+    reason: "WaitingForLoadBalancer",
+    describe: () => `connections through node ${node.name} to end, for ${formatDuration(deregistrationDelay)}`,
+  });
+  return false;
+}
+
 /** Returns true once the connections to a drained server have had time to end. */
 export function awaitDeregistration(pool: PoolContext, server: Server): boolean {
-  const { plan, spec, bounds, operation, forced } = pool;
+  const { bounds, operation, forced } = pool;
   if (forced || !isUp(server)) return true;
-  const { node, nodeState } = server;
+  const { node } = server;
   const isMember = !isExcludedFromBalancers(node.labels);
   if (isMember && mayExcludeFromBalancers(pool, node)) return false;
   const balancer = isMember ? balancerDependingOn(pool, node) : undefined;
@@ -100,11 +118,5 @@ export function awaitDeregistration(pool: PoolContext, server: Server): boolean 
     awaitOtherMember(pool, node, balancer);
     return false;
   }
-  const { deregistrationDelay } = spec.rollout;
-  if (!nodeState?.excluded || plan.waitUntil(nodeState.excluded.since + deregistrationDelay)) return true;
-  plan.wait({
-    reason: "WaitingForLoadBalancer",
-    describe: () => `connections through node ${node.name} to end, for ${formatDuration(deregistrationDelay)}`,
-  });
-  return false;
+  return awaitConnectionsEnded(pool, server);
 }
