@@ -13,8 +13,6 @@ import { belongsToNode, hasEnded, AvailabilityTracker, type TrackedWorkload } fr
 
 const OUR_PREFIX = "node-rollout/";
 const OUT_OF_SERVICE = "node.kubernetes.io/out-of-service";
-/** An eviction may be on its way when its pod gets Ready, or when another pod of that workload fails. */
-const UNSEEN_MS = 500;
 
 export class InvariantChecker {
   /** Pods for which this holds may go down with their server, as a `skip` rule allows. */
@@ -256,8 +254,11 @@ export class InvariantChecker {
     );
   }
 
+  /** An eviction may be on its way when its pod gets Ready, or when another pod of that workload fails. */
   #isUnseen(changedAt = -Infinity) {
-    return this.#world.clock.now() - changedAt < UNSEEN_MS;
+    const { watchLagByKind, watchLagMs, callMs } = this.#world.timing;
+    // The change has to reach the runner, whose request may follow one fresh read.
+    return this.#world.clock.now() - changedAt <= (watchLagByKind.pod ?? watchLagMs) + 2 * callMs;
   }
 
   #onOutage(workload: TrackedWorkload, pod: Pod) {
