@@ -152,6 +152,45 @@ describe("the engine under faults that once got the better of it", () => {
       { seed: 801_818, kind: "grow", pace: "auto", badImage: "flaps", faults: [at("deletedServer", 14)] },
       ["rolledBack"],
     ],
+    "blames the image for a pod that was down only with its node when it was evicted": [
+      {
+        seed: 573_733,
+        kind: "roll",
+        hasHooks: true,
+        badImage: "flaps",
+        faults: [at("unreachableNode", 5), at("apiOutage", 2)],
+      },
+      ["rolledBack"],
+    ],
+    "waits for the pods of a server that somebody has deleted": [
+      {
+        seed: 88_295,
+        kind: "reboot",
+        hasHooks: true,
+        faults: [after("deletedServer", 39), after("hangingHook", 31), at("lostJournal", 15)],
+      },
+      ["interrupted", "stopped", "done"],
+    ],
+    "removes no server while a patch that puts it back into a load balancer is on its way": [
+      {
+        seed: 586_652,
+        kind: "grow",
+        hasHazards: true,
+        pace: "byZone",
+        badImage: "crashesLate",
+        faults: [at("kill", 7), after("unreachableNode", 16), after("noQuota", 52)],
+      },
+      ["interrupted", "rolledBack"],
+    ],
+    "leaves new nodes in a load balancer that have joined together while every old node is down": [
+      {
+        seed: 560_457,
+        kind: "grow",
+        hasHazards: true,
+        faults: [after("stoppedServer", 1), after("stalledWatches", 3), after("unreachableNode", 2)],
+      },
+      ["done"],
+    ],
   };
   for (const [title, [run, kinds]] of Object.entries(ENDINGS)) {
     it(title, async () => {

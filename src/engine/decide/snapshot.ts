@@ -53,6 +53,8 @@ export interface PodMove {
   readonly pool: string;
   /** How many healthy pods it should have again. */
   readonly baseline: number;
+  /** The baseline, or more if an evicted pod was down only with its node. Fewer healthy pods need an explanation. */
+  readonly provenHealthy: number;
   /** How many pods it had. */
   readonly size: number;
   readonly revisions: ReadonlySet<string | undefined>;

@@ -4,6 +4,7 @@ import type { DisruptionBudget, Pod } from "../model/cluster.ts";
 import { guardsItsNode } from "../decide/drain/budgets.ts";
 import { hasReturned } from "../decide/drain/returning-pods.ts";
 import { isExpectedBack } from "../model/node-pods.ts";
+import { isDownWithItsNode } from "../model/pod-failures.ts";
 import { runsOnce } from "../model/pod-kinds.ts";
 import { isHealthy, isLive, workloadIdOf } from "../model/pods.ts";
 import type { EvictionReply } from "../ports.ts";
@@ -15,6 +16,7 @@ const MAX_EVICTED_PODS_KEPT = 100;
 
 const NO_MOVE: Omit<PodMove, "workloadId" | "pool"> = {
   baseline: 0,
+  provenHealthy: 0,
   size: 0,
   evictions: 0,
   lastAt: 0,
@@ -210,6 +212,12 @@ export class ExpectationsTracker implements Expectations {
       .some(([id, { since, until = Infinity }]) => id !== workloadIdOf(pod) && since <= firstAt && firstAt <= until);
   }
 
+  /** The pods of a node that is not Ready read as unready, however well they run. */
+  #isUnstableWhereItIs(pod: Pod, now: number): boolean {
+    if (!this.#cluster.nodes.get(pod.nodeName ?? "")?.ready) return false;
+    return (!pod.ready || this.history.isUnstable(pod, now)) && !this.#failedDuringOutage(pod);
+  }
+
   #recordMove(pod: Pod, pool: GoalSpec, now: number, extra: number): void {
     const workloadId = workloadIdOf(pod);
     const replicas = this.#cluster.replicas.get(workloadId);
@@ -220,18 +228,17 @@ export class ExpectationsTracker implements Expectations {
     const isRepeat = this.refusals.has(pod.uid) && others.length < earlier.evictedPods.length;
     const lastAt = isRepeat ? earlier.lastAt : now;
     // An expired move is not carried over, because the workload's owner may have scaled it since.
-    const { baseline, size } = isRepeat || now < earlier.expiresAt ? earlier : NO_MOVE;
+    const { baseline, provenHealthy, size } = isRepeat || now < earlier.expiresAt ? earlier : NO_MOVE;
     const { healthy, live } = countsToRestore(pod, replicas, isRepeat);
-    // The pods of a node that is not Ready read as unready, however well they run.
-    const isNodeReady = this.#cluster.nodes.get(pod.nodeName ?? "")?.ready;
-    const wasUnstable =
-      isNodeReady && (!pod.ready || this.history.isUnstable(pod, now)) && !this.#failedDuringOutage(pod);
+    const wasWell = isDownWithItsNode(pod, this.#cluster.nodes.get(pod.nodeName ?? ""), now);
+    const wasUnstable = !wasWell && this.#isUnstableWhereItIs(pod, now);
     this.moves.set(workloadId, {
       workloadId,
       pool: pool.name,
       baseline: Math.max(baseline, healthy + extra),
+      provenHealthy: Math.max(provenHealthy, healthy + extra + Number(wasWell)),
       size: Math.max(size, live + extra),
-      revisions: new Set([...earlier.revisions, ...(pod.ready ? [pod.revision] : [])]),
+      revisions: new Set([...earlier.revisions, ...(pod.ready || wasWell ? [pod.revision] : [])]),
       evictedPods: [...others.slice(1 - MAX_EVICTED_PODS_KEPT), pod],
       unstablePodUids: new Set([...earlier.unstablePodUids, ...(wasUnstable ? [pod.uid] : [])]),
       evictions: earlier.evictions,

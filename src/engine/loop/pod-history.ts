@@ -5,6 +5,7 @@ import { isFinished, isLive, isTerminating } from "../model/pods.ts";
 import {
   FAILURE_GRACE_MS,
   hasContainerError,
+  hasLostReadiness,
   isSerious,
   type PodFailure,
   workloadFamilyOf,
@@ -17,8 +18,6 @@ import {
 const FAILURE_RESET_MS = 11 * 60_000;
 /** A pod that had restarted this often when the run began, and lately, was crash-looping. */
 const EARLIER_CRASH_LOOP = { restarts: 3, withinMs: 15 * 60_000 };
-/** The kubelet first reports a pod as not Ready within this time of its creation, unless it has waited for a node. */
-const FIRST_REPORT_MS = 2000;
 const MAX_FAMILIES = 1000;
 const MAX_COMPLETIONS = 20;
 
@@ -30,9 +29,6 @@ interface ObservedPodState {
   /** This is when the pod last became Ready, stopped being Ready, or restarted. */
   readonly since: number;
 }
-
-const hasLostReadiness = ({ phase, ready, readyChangedAt, createdAt }: Pod): boolean =>
-  phase === "Running" && !ready && readyChangedAt > createdAt + FIRST_REPORT_MS;
 
 /** Follows every pod from one change to the next. */
 export class PodHistoryTracker implements PodHistory {

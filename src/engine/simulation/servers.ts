@@ -199,6 +199,8 @@ export class Servers {
     this.afterReboot(traits, () => {
       if (this.#servers.get(id)?.status !== "running" || this.#boots.get(id) !== boot) return;
       this.#kubelets.traits.set(nodeName, traits);
+      // Only a kubelet that reconnects starts its pods again.
+      this.#kubelets.disconnect(nodeName);
       for (const { uid } of store.podsOn(nodeName)) store.updatePod(uid, { ready: false, restarts: 0 });
       store.updateNode(nodeName, { ...reports, bootId: `boot-${store.serial()}` });
       this.#lifecycle.regainContact(nodeName);

@@ -67,7 +67,7 @@ export function restartedOftenBefore({ snapshot: { expectations, now } }: Attrib
 /** Returns how many of a workload's pods were unhealthy before the rollout moved any. */
 function unhealthyBefore({ snapshot, operation }: PoolContext, id: string): number {
   const move = snapshot.expectations.moves.get(id);
-  const healthy = move?.baseline ?? operation.degraded[id];
+  const healthy = move?.provenHealthy ?? operation.degraded[id];
   if (healthy === undefined) return 0;
   return healthy === 0
     ? Infinity

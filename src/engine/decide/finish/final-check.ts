@@ -50,11 +50,21 @@ function failForShortfalls(context: AttributionContext, pool: PoolContext, short
   );
 }
 
+function hasLostServer({ operation, membership }: PoolContext): boolean {
+  const present = new Set(membership.groups.flatMap(({ members }) => members.map(({ id }) => id)));
+  return operation.established.some((id) => !present.has(id));
+}
+
 /** A rollback after a failure claims no success, and a pool that is deleted may take its workloads with it. */
-function hasDisplacedPods({ name, operation, snapshot, plan }: PoolContext): boolean {
+function hasDisplacedPods(pool: PoolContext): boolean {
+  const { name, operation, snapshot, plan } = pool;
   if (operation.rollback?.cause !== undefined || plan.state.goal.kind !== "apply") return false;
-  // The pods of a server that is off leave with no eviction.
-  return operation.removed > 0 || snapshot.expectations.moves.values().some(({ pool }) => pool === name);
+  // The pods of a server that is off, or that somebody else has deleted, leave with no eviction.
+  return (
+    operation.removed > 0 ||
+    hasLostServer(pool) ||
+    snapshot.expectations.moves.values().some(({ pool }) => pool === name)
+  );
 }
 
 /** Returns true once the last moved pods have soaked, and every workload is as healthy as it was before. */

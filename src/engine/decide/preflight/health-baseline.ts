@@ -137,10 +137,12 @@ export function inferEarlierMoves({ snapshot, journal, operation, spec }: PoolCo
       const size = desiredOf(cluster, replicas) + successors.length;
       // A revision that has never been seen healthy may be broken in itself.
       const referencePods = pods.some(({ ready }) => ready) ? pods.filter(({ ready }) => ready) : pods;
+      const baseline = operation.degraded[replicas.id] ?? size;
       return {
         workloadId: replicas.id,
         pool: journal.pool,
-        baseline: operation.degraded[replicas.id] ?? size,
+        baseline,
+        provenHealthy: baseline,
         size,
         revisions: new Set(referencePods.map(({ revision }) => revision)),
         evictedPods: pods.filter(({ deletionDeadline }) => deletionDeadline !== undefined),
