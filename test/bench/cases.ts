@@ -31,12 +31,12 @@ function onSandbox<Kind extends Site>(name: string, title: string, trial: Trial<
 const under = (table: string, cases: readonly Case[]): Case[] => cases.map((each) => ({ ...each, table }));
 
 /** Without a heap limit, V8 on a large machine lets garbage grow to several times the memory in use. */
-const MODEL_FLAGS = ["--expose-gc", "--max-old-space-size=1200"];
+const SMALL_HEAP = ["--max-old-space-size=1200"];
 
 const onModel = (name: string, title: string, measure: Case["measure"]): Case => ({
   name,
   title,
-  nodeFlags: MODEL_FLAGS,
+  nodeFlags: ["--expose-gc"],
   measure,
 });
 
@@ -75,7 +75,8 @@ export const CASES: readonly Case[] = [
   onModel("slow-cloud-auto", "maxSurge 10%, auto", () =>
     measureTime(SLOW_CLOUD, { surge: 10, maxUnavailable: "auto" }),
   ),
-  onModel("decisions", "decisions at 5,000 nodes", () => measureDecisions(5000)),
+  onModel("decisions", "Node.js's default heap", () => measureDecisions(5000)),
+  { ...onModel("small-heap", "A heap of 1,200 MB", () => measureDecisions(5000)), nodeFlags: SMALL_HEAP },
   ...DIRECTIONS.map((direction) => onModel(direction.name, direction.title, () => measureGrowth(direction))),
   onModel("random", "200 seeded mixes", () => measureRandom(200)),
   onModel("estimates", "the plan's estimate for 200 seeded mixes", () => measureEstimates(200)),

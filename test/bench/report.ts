@@ -60,8 +60,9 @@ const slowCloudTable = (results: Results): string[] =>
 
 const decisionTable = (results: Results): string[] =>
   table(
-    ["Nodes on the model", "Pods", "Decisions", "Median", "99th", "Worst", "All", "Peak memory", "Judge"],
-    runsOfKind(results, "model").map(([, run]) => [
+    ["On the model", "Nodes", "Pods", "Decisions", "Median", "99th", "Worst", "All", "Peak memory", "Judge"],
+    runsOfKind(results, "model").map(([{ title }, run]) => [
+      title,
       ...[run.nodes, run.pods, run.decisions].map((count) => figure(count)),
       ...[run.decisionMs.median, run.decisionMs.p99, run.decisionMs.worst].map((ms) => `${figure(ms)} ms`),
       seconds(run.totalDecisionMs / 1000),

@@ -84,8 +84,14 @@ function decisionTargets(results: Results): Target[] {
   return [
     target("5,000 nodes: 99 in 100 decisions", run, [run.decisionMs.p99, 250], " ms"),
     target("5,000 nodes: worst decision", run, [run.decisionMs.worst, 1000], " ms"),
-    target("5,000 nodes: peak memory, model included", run, [run.peakMB, 1500], " MB"),
   ];
+}
+
+function memoryTargets(results: Results): Target[] {
+  const run = resultOf(results, "small-heap", "model");
+  return run
+    ? [target("5,000 nodes: peak memory with a small heap, model included", run, [run.peakMB, 1500], " MB")]
+    : [];
 }
 
 const growthTargets = (results: Results): Target[] =>
@@ -106,4 +112,6 @@ function estimateTargets(results: Results): Target[] {
 }
 
 export const targetsOf = (results: Results): Target[] =>
-  [speedTargets, estimateTargets, largeTargets, decisionTargets, growthTargets].flatMap((targets) => targets(results));
+  [speedTargets, estimateTargets, largeTargets, decisionTargets, memoryTargets, growthTargets].flatMap((targets) =>
+    targets(results),
+  );
