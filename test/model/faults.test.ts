@@ -162,6 +162,16 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["rolledBack"],
     ],
+    "counts no pod as healthy whose node is down, though a stalled watch shows it Ready": [
+      {
+        seed: 92_320,
+        kind: "range",
+        hasHazards: true,
+        badImage: "flaps",
+        faults: [after("unreachableNode", 7), at("stalledWatches", 24), after("flakyCalls", 17)],
+      },
+      ["rolledBack"],
+    ],
     "waits for the pods of a server that somebody has deleted": [
       {
         seed: 88_295,

@@ -7,9 +7,13 @@ import { allowedUnschedulable, unschedulableCounts } from "./expendable-pods.ts"
 
 const increment = (counts: Map<string, number>, key: string): void => void counts.set(key, (counts.get(key) ?? 0) + 1);
 
-/** Lists the nodes whose servers are down. Kubernetes and its budgets take up to a minute to notice that. */
+/**
+ * Lists the nodes that are down, whose pods may still read as Ready. Kubernetes takes up to a minute to notice a server
+ * that is off, and the watch of the pods may lag behind that of the nodes.
+ */
 function deadNodes({ cloud, cluster }: Snapshot): Set<string> {
   const names = new Set(cluster.missingNodes());
+  for (const { name, ready } of cluster.nodes.values()) if (!ready) names.add(name);
   for (const { members, staleNodes } of cloud.groups.values()) {
     for (const name of staleNodes) names.add(name);
     for (const { id, status } of members) {
