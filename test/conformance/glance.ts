@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { until } from "../sandbox/until.ts";
 import type { Check } from "./check.ts";
 import { assertHas, UNKNOWN_ID } from "./expect.ts";
 
@@ -55,8 +56,11 @@ export function glanceCases(check: Check): void {
     assertHas(await images.read(`GET images/${empty}`), { checksum: null, os_hash_algo: null, os_hash_value: null });
   });
 
-  check("lists the latest upload under a name first", async ({ given, glance }) => {
-    const [first, second] = [await given.addImage("weekly"), await given.addImage("weekly")];
+  check("tells the latest upload under a name by its second", async ({ given, images, glance }) => {
+    const first = await given.addImage("weekly");
+    const madeAt = Date.parse((await images.read(`GET images/${first}`)).created_at);
+    await until("the next second", () => Date.now() >= madeAt + 1000);
+    const second = await given.addImage("weekly");
     await given.addImage("weekly", { queued: true });
     assertHas(await glance.newerNamed(given.name("weekly"), first), { id: second });
     assert.equal(await glance.newerNamed(given.name("weekly"), second), undefined);

@@ -79,16 +79,14 @@ export class Glance {
     return imageOf(image);
   }
 
-  /** Returns the latest active image of this name, unless that is the image `id` or is older than it. */
+  /** Returns the latest active image of this name, if it was made after the image `id`. */
   async newerNamed(name: string, id: string): Promise<Image | undefined> {
     const named = await findByName(name, (form) => this.#listByName(form));
     const own = named.find((image) => image.id === id) ?? (await this.#find(id))[0];
     const timeOf = (image: ImageRecord | undefined): number => Date.parse(image?.created_at ?? "") || 0;
-    // Glance keeps only whole seconds. It lists the newest first, and the sort keeps that order within a second.
-    const [latest] = named
-      .filter((image) => image.status === "active" || image === own)
-      .sort((a, b) => timeOf(b) - timeOf(a));
-    return latest && latest.id !== id && timeOf(latest) >= timeOf(own) ? imageOf(latest) : undefined;
+    const [latest] = named.filter(({ status }) => status === "active").sort((a, b) => timeOf(b) - timeOf(a));
+    // Glance keeps only whole seconds, so of two images from the same second neither is known to be the newer.
+    return latest && timeOf(latest) > timeOf(own) ? imageOf(latest) : undefined;
   }
 
   /**
