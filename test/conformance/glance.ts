@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { until } from "../sandbox/until.ts";
+import { untilNextSecond } from "../sandbox/until.ts";
 import type { Check } from "./check.ts";
 import { assertHas, UNKNOWN_ID } from "./expect.ts";
 
@@ -56,10 +56,9 @@ export function glanceCases(check: Check): void {
     assertHas(await images.read(`GET images/${empty}`), { checksum: null, os_hash_algo: null, os_hash_value: null });
   });
 
-  check("tells the latest upload under a name by its second", async ({ given, images, glance }) => {
+  check("tells the latest upload under a name by its second", async ({ given, glance }) => {
     const first = await given.addImage("weekly");
-    const madeAt = Date.parse((await images.read(`GET images/${first}`)).created_at);
-    await until("the next second", () => Date.now() >= madeAt + 1000);
+    await untilNextSecond();
     const second = await given.addImage("weekly");
     await given.addImage("weekly", { queued: true });
     assertHas(await glance.newerNamed(given.name("weekly"), first), { id: second });

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import { until } from "../sandbox/until.ts";
 import { parsePool } from "../../src/config/schema/pool.ts";
 import { renderPlan } from "../../src/reports/plan/index.ts";
 import { planPools } from "../../src/service/plan/plan.ts";
+import { untilNextSecond } from "../sandbox/until.ts";
 import { describeDraining, sandbox, startRun } from "../support/draining.ts";
 import { story } from "../support/independence.ts";
 import { statusLines } from "../../src/cli/view/status.ts";
@@ -58,9 +58,7 @@ describeDraining("the plan of a Nova pool", () => {
 
   test.step("tells of a newer upload under the pinned name", async () => {
     assert.deepEqual((await planOf(config())).pools[0].warnings, []);
-    // Glance keeps only whole seconds.
-    const nextSecond = Math.ceil(Date.now() / 1000) * 1000;
-    await until("the next second", () => Date.now() >= nextSecond);
+    await untilNextSecond();
     const newer = sandbox.cloud.addImage({ name: "old" });
     const { verdict, pools } = await planOf(config());
     assert.equal(verdict, "unchanged");

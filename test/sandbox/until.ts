@@ -16,3 +16,9 @@ export async function until<T>(
     await delay(50);
   }
 }
+
+/** OpenStack keeps only whole seconds, so what is made after this wait has a later time than all before it. */
+export async function untilNextSecond(): Promise<void> {
+  const second = Math.floor(Date.now() / 1000);
+  await until("the next second", () => Math.floor(Date.now() / 1000) > second);
+}
