@@ -5,7 +5,7 @@
 import type { Journal, Template } from "../journal.ts";
 import type { CloudView, Group } from "./cloud.ts";
 import type { DriverRules } from "./driver-rules.ts";
-import { MIXED_GENERATION_HASH } from "./in-place.ts";
+import { MIXED_GENERATION_HASH, isRebuild } from "./in-place.ts";
 import { describeImage } from "./template-image.ts";
 
 const bootedImagesOf = ({ members }: Pick<Group, "members">): string[] =>
@@ -25,7 +25,7 @@ export function runningImageOf(group: Pick<Group, "members" | "imageId">): strin
  * holds from the start of its first rebuild, whose image would otherwise count as applied, and never be rolled back.
  */
 function watchedGroupOf({ settled, operation }: Journal, cloud: CloudView, rules: DriverRules): Group | undefined {
-  const isRebuilt = [settled, operation?.target].some((template) => template?.inPlace?.method === "rebuild");
+  const isRebuilt = [settled, operation?.target].some(isRebuild);
   if (!settled || !rules.withImage || isRebuilt) return undefined;
   return cloud.groups.get(settled.group);
 }

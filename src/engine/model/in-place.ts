@@ -6,9 +6,12 @@ import { describeImage } from "./template-image.ts";
 /** The hash of a group whose servers no longer run what it boots. No later generation reuses it. */
 export const MIXED_GENERATION_HASH = "mixed";
 
+export const isRebuild = (template: Pick<Template, "inPlace"> | undefined): boolean =>
+  template?.inPlace?.method === "rebuild";
+
 /** An update hook and a reboot only restart a server, while a rebuild wipes it. */
 export const keepsDisks = (template: Pick<Template, "inPlace"> | undefined): boolean =>
-  template?.inPlace !== undefined && template.inPlace.method !== "rebuild";
+  template?.inPlace !== undefined && !isRebuild(template);
 
 /** Nothing on a server tells its revision, so a new one is due on all of them. */
 export const hasNewRevisionInPlace = (template: Template | undefined, settled: Template | undefined): boolean =>
@@ -23,7 +26,7 @@ export function containsVersion(reported: string, version: string): boolean {
 /** What the server runs instead of what an in-place pool asks for. Undefined if they agree, or nothing tells. */
 export function outdatedReason(template: Template, member: Member, node: Node | undefined): string | undefined {
   const { inPlace, imageId } = template;
-  if (inPlace?.method === "rebuild") {
+  if (isRebuild(template)) {
     return member.imageId === undefined || member.imageId === imageId
       ? undefined
       : `it runs image ${member.imageId}, not ${describeImage(template)}`;

@@ -8,6 +8,7 @@ import type { EtcdMember } from "../../model/etcd.ts";
 import { describeUnhealthyMember, isHealthyVoter, etcdMembersOn } from "../../model/etcd-quorum.ts";
 import { deletedHosts, etcdReadProblem, etcdOf, hostOf } from "../control-plane/etcd.ts";
 import type { PoolContext } from "../pool-context.ts";
+import { isRebuild } from "../../model/in-place.ts";
 import { describeDown } from "../../model/node-readiness.ts";
 import { groupsOf, isUp, nameOf } from "../pool-members.ts";
 import { mayPowerOff, needsPowerOff } from "../scale-down/unreachable-nodes.ts";
@@ -88,7 +89,7 @@ function replacementErrors(pool: PoolContext): FieldError[] {
 function inPlaceErrors({ operation: { target }, membership }: PoolContext): FieldError[] {
   if (!target?.inPlace) return [];
   const unknown = membership.staying.find(({ established, member }) => established && member.imageId === undefined);
-  if (unknown && target.inPlace.method === "rebuild") {
+  if (unknown && isRebuild(target)) {
     return fieldError(
       "RebuildNotPossible",
       "inPlace.method",
@@ -109,8 +110,7 @@ function inPlaceErrors({ operation: { target }, membership }: PoolContext): Fiel
 
 /** This check applies to an unfinished operation too, because each further rebuild would cost a node. */
 function rebuildErrors({ operation: { target }, membership }: PoolContext): FieldError[] {
-  const server =
-    target?.inPlace?.method === "rebuild" ? membership.leaving.find(({ outdated }) => outdated) : undefined;
+  const server = isRebuild(target) ? membership.leaving.find(({ outdated }) => outdated) : undefined;
   const blockedReason = server?.group.rebuildBlockedReason;
   if (!server || blockedReason === undefined) return [];
   return fieldError(

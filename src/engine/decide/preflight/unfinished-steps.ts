@@ -1,6 +1,7 @@
 /** Decides what a resumed or redirected operation does with the steps that an earlier run left half done. */
 import type { Goal } from "../../goal.ts";
 import type { Journal, Operation, GroupTemplate, InPlaceUpdate } from "../../journal.ts";
+import { isRebuild } from "../../model/in-place.ts";
 import { nodeStateOf, type NodeStep } from "../../model/node-state.ts";
 import { growsItsWaves } from "../bounds.ts";
 import { isUnsent } from "../scale-down/removal.ts";
@@ -17,7 +18,7 @@ function updateAfterStop(snapshot: Snapshot, target: GroupTemplate, update: InPl
   const { serverId, bootId } = update;
   const node = snapshot.cluster.nodeOfServer(serverId);
   const isBack = node?.ready === true && node.bootId !== bootId;
-  return target.inPlace?.method === "rebuild" && !isBack ? repeatedUpdate(snapshot, update) : { serverId, bootId };
+  return isRebuild(target) && !isBack ? repeatedUpdate(snapshot, update) : { serverId, bootId };
 }
 
 export function carriedOverUpdates(
@@ -30,14 +31,12 @@ export function carriedOverUpdates(
   if (target.hash === former.hash)
     return stopped ? updates.map((update) => updateAfterStop(snapshot, target, update)) : updates;
   // The update hooks may have ordered a restart that has not happened yet.
-  if (former.inPlace?.method !== "rebuild")
+  if (!isRebuild(former))
     return stopped
       ? []
       : updates.map((update) => ({ serverId: update.serverId, bootId: update.bootId, superseded: true }));
   // A control-plane server's etcd member may be gone already, and only a rebuild joins it again.
-  return target.controlPlane && target.inPlace?.method === "rebuild"
-    ? updates.map((update) => repeatedUpdate(snapshot, update))
-    : [];
+  return target.controlPlane && isRebuild(target) ? updates.map((update) => repeatedUpdate(snapshot, update)) : [];
 }
 
 const STEPS_AFTER_PROOF: ReadonlySet<NodeStep> = new Set(["proven", "entering", "serving"]);

@@ -1,5 +1,5 @@
 /** Updates drained servers in place. Each update is journalled, then sent, and then confirmed by a restart. */
-import { outdatedReason, MIXED_GENERATION_HASH } from "../../model/in-place.ts";
+import { isRebuild, outdatedReason, MIXED_GENERATION_HASH } from "../../model/in-place.ts";
 import type { InPlaceUpdate } from "../../journal.ts";
 import {
   awaitEtcd,
@@ -33,7 +33,7 @@ export function beginUpdates(pool: PoolContext, drained: readonly Server[]): num
     established: established.filter((id) => !ids.has(id)),
   }));
   const journal = plan.journalWrites.get(name);
-  if (journal && operation.target?.inPlace?.method === "rebuild") {
+  if (journal && operation.target && isRebuild(operation.target)) {
     const { group: rebuilt } = operation.target;
     const generations = journal.generations.map(({ group, hash }) => ({
       group,
@@ -71,9 +71,8 @@ function ensureEtcdAllowsUpdate(pool: PoolContext, server: Server): boolean {
 }
 
 function hasTakenEffect(pool: PoolContext, server: Server, update: InPlaceUpdate): boolean {
-  const isRebuild = pool.operation.target?.inPlace?.method === "rebuild";
   const hadImageBefore = update.again ?? pool.operation.due?.includes(update.serverId);
-  const isVisibleInCloud = isRebuild && (!hadImageBefore || server.member.status === "building");
+  const isVisibleInCloud = isRebuild(pool.operation.target) && (!hadImageBefore || server.member.status === "building");
   return outdatedReasonOf(pool, server) === undefined && (isVisibleInCloud || hasRestarted(server, update));
 }
 
@@ -98,7 +97,7 @@ function awaitSuperseded(pool: PoolContext, server: Server, update: InPlaceUpdat
 
 function stepOf(pool: PoolContext, server: Server, key: string): UpdateStep {
   const { target } = pool.operation;
-  if (target?.inPlace?.method === "rebuild") return { method: "rebuild", imageId: target.imageId };
+  if (target && isRebuild(target)) return { method: "rebuild", imageId: target.imageId };
   if (target?.inPlace?.method === "reboot") return { method: "reboot" };
   const subject = { node: nameOf(server), serverId: server.member.id, addresses: addressesOf(server) };
   return {
