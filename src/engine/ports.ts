@@ -47,6 +47,8 @@ export interface ClusterPort {
    */
   watch(onChange: (change: ClusterChange) => void, onHealth: (error: string | undefined) => void): Promise<void>;
   readNodes(names: readonly string[]): Promise<Map<string, FreshNodeRead>>;
+  /** Reads past the watch. Returns undefined if that UID is gone. */
+  readPod(pod: Pod): Promise<Pod | undefined>;
   /** Applies only to this version of the node. Returns the node as it now is, patched or not; undefined if gone. */
   patchNode(node: Node, patch: NodePatch): Promise<Node | undefined>;
   /** By UID. Gone already is success. */

@@ -221,6 +221,7 @@ describe("the cluster port on a real API server", () => {
       const stale = { ...pods[0], uid: "its-predecessor" };
       assert.deepEqual(await cluster.evict({ ...pods[0], name: "gone" }), { kind: "accepted" });
       assert.deepEqual(await cluster.evict(stale), { kind: "accepted" });
+      assert.equal(await cluster.readPod(stale), undefined);
       await cluster.deletePod(stale);
       const { metadata } = await sandbox.api.get("Pod", ref("db-0"));
       assert.deepEqual([metadata.uid, metadata.deletionTimestamp], [pods[0].uid, undefined]);

@@ -36,6 +36,7 @@ describe("the roles in docs/reference/kubernetes.md", () => {
     await lock.acquire({ onWait: assert.fail, onChange: () => undefined });
     for (const text of ["created", "patched"]) await journal.write("workers", text);
     const { node, pods } = (await cluster.readNodes(["one"])).get("one");
+    assert.equal((await cluster.readPod(pods[0])).uid, pods[0].uid);
     await cluster.releasePod(pods[0], web, "workers");
     await until("the second pod", () => sandbox.pods.list().length === 2);
     assert.deepEqual(await cluster.evict(pods[0]), { kind: "accepted" });

@@ -201,6 +201,54 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["done"],
     ],
+    "evicts no single replica that has become Ready since a stalled watch showed it": [
+      {
+        seed: 145_348,
+        kind: "grow",
+        hasHazards: true,
+        faults: [after("stalledWatches", 38), after("lostReplies", 15), at("unreachableNode", 8)],
+      },
+      ["done"],
+    ],
+    "keeps the data on a server that is off while no replica could restore it": [
+      {
+        seed: 704_318,
+        kind: "rebuild",
+        ...hard,
+        pace: "byZone",
+        badImage: "daemons",
+        faults: [at("stoppedServer", 10)],
+      },
+      ["rolledBack"],
+    ],
+    "expects the pods back whose server was deleted before the rollout began": [
+      { seed: 830_164, kind: "range", faults: [after("lostJournal", 11), at("deletedServer", 2), at("kill", 7)] },
+      ["interrupted", "interrupted", "done"],
+    ],
+    "excuses no DaemonSet because its pod is still down on an old node that has just come back": [
+      {
+        seed: 921_014,
+        kind: "grow",
+        ...hard,
+        badImage: "daemons",
+        faults: [after("deletedServer", 2), at("unreachableNode", 10)],
+      },
+      ["rolledBack"],
+    ],
+    "takes no single replica down for an update in place while an old node has room for it": [
+      { seed: 294_324, kind: "rebuild", hasHazards: true, faults: [at("lostLock", 6), after("deletedServer", 19)] },
+      ["interrupted", "stopped", "rolledBack"],
+    ],
+    "finishes the stopped rollback of a generation that may not be tried again": [
+      {
+        seed: 992_150,
+        kind: "roll",
+        ...hard,
+        badImage: "flaps",
+        faults: [at("flakyCalls", 10), after("hangingHook", 43), at("hangingHook", 23)],
+      },
+      ["stopped", "stopped", "rolledBack"],
+    ],
   };
   for (const [title, [run, kinds]] of Object.entries(ENDINGS)) {
     it(title, async () => {

@@ -26,6 +26,7 @@ export const createClusterPort = (api: KubeClient): ClusterPort => ({
   listDaemonSets: async () => (await api.list(pathOf("daemonsets"), transformDaemonSet)).items,
   watch: (onChange, onHealth) => watchCluster(api, onChange, onHealth),
   readNodes: (names) => readNodes(api, names),
+  readPod: (pod) => readPod(api, pod),
   patchNode: (node, patch) => patchNode(api, node, patch),
   deleteNode: (node) => deleteByUid(nodeObject(api, node.name), node.uid),
   evict: (pod) => evict(api, pod),
@@ -49,6 +50,11 @@ async function readVersion(api: KubeClient): Promise<string> {
     "its server reports no Kubernetes version. Give the URL of a Kubernetes API server.",
     "KubernetesUnreachable",
   );
+}
+
+async function readPod(api: KubeClient, pod: Pod): Promise<Pod | undefined> {
+  const raw = await podObject(api, pod).read();
+  return raw?.metadata.uid === pod.uid ? transformPod(raw) : undefined;
 }
 
 async function listReleasedPods(api: KubeClient): Promise<Pod[]> {

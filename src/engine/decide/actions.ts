@@ -35,8 +35,7 @@ export type ActionEffect =
   | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }
   | { readonly kind: "evict"; readonly pod: Pod; readonly budget: DisruptionBudget | undefined }
   | { readonly kind: "dryRunEviction"; readonly pod: Pod }
-  /** With `onlyIfUnready`, a fresh read has to show that the pod's budget does not count on it. */
-  | { readonly kind: "deletePod"; readonly pod: Pod; readonly onlyIfUnready: boolean }
+  | { readonly kind: "deletePod"; readonly pod: Pod }
   | { readonly kind: "bindPod"; readonly pod: Pod; readonly nodeName: string }
   | { readonly kind: "releasePod"; readonly workload: Workload; readonly pod: Pod }
   | { readonly kind: "returnPod"; readonly pod: Pod }

@@ -88,15 +88,15 @@ async function stopServer(deps: ActionDependencies, goal: Goal, server: Server):
   await driver.stopServer(server.member.id);
 }
 
-/** A pod that is Ready by now is only evicted, since a watch that lags must not get it past its budget. */
-async function deletePod(
+/** Fewer rules protect a pod that is not Ready, so a watch that lags must not get a Ready one past them. */
+async function evictOrDelete(
   { ports: { cluster }, requireLock }: ActionDependencies,
-  { pod, onlyIfUnready }: ActionOf<"deletePod">,
+  { kind, pod }: ActionOf<"evict" | "deletePod">,
 ): Promise<EvictionReply> {
-  const { nodeName = "" } = pod;
-  const present = onlyIfUnready ? ((await cluster.readNodes([nodeName])).get(nodeName)?.pods ?? []) : [];
+  if (!pod.ready && (await cluster.readPod(pod))?.ready)
+    return { kind: "refused", by: "server", message: "the pod has just become Ready" };
   requireLock();
-  if (present.some(({ uid, ready }) => uid === pod.uid && ready)) return cluster.evict(pod);
+  if (kind === "evict") return cluster.evict(pod);
   await cluster.deletePod(pod);
   return { kind: "accepted" };
 }
@@ -258,7 +258,7 @@ export class ActionExecutor {
     if (!expectations.isStillLive(pod.uid)) return;
     // The budget is looked up again, because the action's copy dates from before the eviction waited in its queue.
     const [budget] = this.#deps.index.budgetsOf(this.#deps.index.pods.get(pod.uid) ?? pod);
-    const reply = action.kind === "evict" ? await ports.cluster.evict(pod) : await deletePod(this.#deps, action);
+    const reply = await evictOrDelete(this.#deps, action);
     expectations.recordEvictionReply(pod, reply, budget, ports.clock.now());
     if (reply.kind !== "accepted") return;
     rollout.podsMoved++;

@@ -73,6 +73,7 @@ export function clusterPort(env: ClusterPortEnv, signal: AbortSignal): ClusterPo
     watch: (onChange, onHealth) => call("watch", "", () => env.watches.open({ signal, onChange, onHealth })),
     readNodes: (names) =>
       call("readNodes", names.join(" "), () => new Map(names.map((name) => [name, readNode(store, name)]))),
+    readPod: (pod) => call("readPod", podId(pod), () => store.pods.get(pod.uid)),
     patchNode: (node, patch) => call("patchNode", node.name, () => patchNode(store, node, patch)),
     deleteNode: (node) => call("deleteNode", node.name, () => deleteNode(store, node)),
     evict: (pod) => call("evict", podId(pod), () => env.disruption.evict(pod)),

@@ -36,6 +36,7 @@ const READS: ReadonlySet<CallKind> = new Set([
   "cluster.listReleasedPods",
   "cluster.watch",
   "cluster.readNodes",
+  "cluster.readPod",
   "cluster.events",
   "cluster.webhookDeniesEviction",
   "controllers.list",

@@ -169,13 +169,14 @@ async function runOnce(sim: Scenario, goal: Goal, active: ActiveRunners): Promis
 
 function isOver({ world }: Scenario, ends: readonly RunEnd[]) {
   const [last, before] = [ends.at(-1)?.kind, ends.at(-2)?.kind];
+  const hasFaultsLeft = ends.filter(({ kind }) => kind !== "interrupted").length <= MAX_FAULTS;
   // Each hook that hangs may stop one run.
   const mayBeHook = last === "stopped" && /hook failed: it timed out/.test(causeOf(ends.at(-1) as RunEnd));
-  if (mayBeHook && ends.length <= MAX_FAULTS) return false;
+  if (mayBeHook && hasFaultsLeft) return false;
   if (last === undefined || last === "interrupted") return false;
   // A server that was deleted in the last moments is left for the next run to repair.
   const isWhole = world.store.nodes.size === world.servers.all.size;
-  return last === "done" || last === "rolledBack" ? isWhole || ends.length > MAX_FAULTS : last === before;
+  return last === "done" || last === "rolledBack" ? isWhole || !hasFaultsLeft : last === before;
 }
 
 async function setUp({ seed, kind, badImage, hasHazards, mix, pace = "asDrawn" }: FaultRun) {

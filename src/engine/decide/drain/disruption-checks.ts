@@ -166,7 +166,10 @@ export class DisruptionChecks {
       return false;
     const shares = ({ pod: other }: EvictionCandidate): boolean =>
       budgetsFor(this.#snapshot.cluster, other)[0]?.id === budget.id;
-    return !candidates.some((candidate) => refusals.has(candidate.pod.uid) && shares(candidate));
+    // A request that the API server itself has turned away may never have reached the operator.
+    const wasProbed = ({ pod: { uid } }: EvictionCandidate): boolean =>
+      (refusals.get(uid)?.by ?? "server") !== "server";
+    return !candidates.some((candidate) => wasProbed(candidate) && shares(candidate));
   }
 
   #maxUnavailableBlocker(

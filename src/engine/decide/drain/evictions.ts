@@ -52,8 +52,8 @@ export function evict({ plan, snapshot }: PoolContext, pod: Pod): void {
   plan.act({ kind: "evict", key: `pod ${pod.uid}`, description: `evicting pod ${podId(pod)}`, pod, budget });
 }
 
-export function deletePod({ plan }: PoolContext, pod: Pod, { onlyIfUnready = false } = {}): void {
-  plan.act({ kind: "deletePod", key: `pod ${pod.uid}`, description: `deleting pod ${podId(pod)}`, pod, onlyIfUnready });
+export function deletePod({ plan }: PoolContext, pod: Pod): void {
+  plan.act({ kind: "deletePod", key: `pod ${pod.uid}`, description: `deleting pod ${podId(pod)}`, pod });
 }
 
 type PlannerContext = EvictionContext & RoomClaims & { readonly dataChecks: DataChecks };
@@ -133,7 +133,7 @@ class EvictionPlanner {
     const dataBlocker = keptDataBlocker(candidate);
     if (dataBlocker) return dataBlocker;
     if (this.#isOursToDelete(candidate, queue)) {
-      deletePod(pool, pod, { onlyIfUnready: true });
+      deletePod(pool, pod);
       return undefined;
     }
     if (this.#context.snapshot.expectations.released.has(pod.uid)) return this.#evictReleased(candidate, queue);

@@ -103,10 +103,17 @@ export class Placements {
     return fitsIfHonoured ? `${explanation}; it would fit if its spread had nodeTaintsPolicy: Honor` : explanation;
   }
 
+  fitsOnOldNode(pod: Pod): boolean {
+    return this.#oldNodeScheduler().find(pod) !== undefined;
+  }
+
+  #oldNodeScheduler(): Scheduler {
+    return (this.#oldNodes ??= this.#schedulerOn(this.#nodeSets.awaitingDrain.map(withoutOurCordonAndTaint)));
+  }
+
   /** Reserves capacity on an old node, from which the pod will have to move again. */
   reserveOnOldNode(pod: Pod): boolean {
-    this.#oldNodes ??= this.#schedulerOn(this.#nodeSets.awaitingDrain.map(withoutOurCordonAndTaint));
-    const found = this.#oldNodes.reserve(pod) !== undefined;
+    const found = this.#oldNodeScheduler().reserve(pod) !== undefined;
     this.needsSoftTaints ||= found;
     return found;
   }

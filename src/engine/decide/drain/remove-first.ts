@@ -42,11 +42,15 @@ export interface RemoveFirstContext {
 }
 
 /** Each of these pods could be spared alone. This tells whether their workloads and budgets can spare them all. */
-function canSpareTogether({ pool, server, pods }: NodeDrain, { health, checks }: RemoveFirstContext): boolean {
+function canSpareTogether(
+  { pool, server, pods }: NodeDrain,
+  { health, checks, placements }: RemoveFirstContext,
+): boolean {
   const canSpare = ([id, [pod, ...others]]: [string, Pod[]]): boolean => {
     const [desired, left] = [health.desired(id), health.healthy(id) - 1 - others.length];
-    // An only replica that is tied to its machine has no other way through an update in place.
-    if (!pod || left < 1) return server.outdated && desired === 1;
+    if (!pod) return true;
+    // An only replica that no other node can run has no other way through an update in place.
+    if (left < 1) return server.outdated && desired === 1 && !placements.fitsOnOldNode(pod);
     return others.length === 0 || desired - left <= podsAtOnceOf(pool.snapshot.cluster, pod, desired);
   };
   return (

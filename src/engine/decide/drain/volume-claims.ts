@@ -49,8 +49,8 @@ function isFirstToLoseData(pool: PoolContext, pod: Pod, health: WorkloadHealth):
 function mayReplaceClaims(pool: PoolContext, server: Server, pod: Pod, health: WorkloadHealth): boolean {
   const id = workloadIdOf(pod);
   if (health.healthy(id) >= health.desired(id) - 1) return true;
-  // The replicas of a server that is off would otherwise wait for each other.
-  if (server.member.status === "off") return isFirstToLoseData(pool, pod, health);
+  // The replicas of a server that is off would otherwise wait for each other. They need one copy to restore from.
+  if (server.member.status === "off") return health.healthy(id) > 0 && isFirstToLoseData(pool, pod, health);
   const lastEvicted = pool.snapshot.expectations.moves.get(id)?.evictedPods.at(-1);
   return lastEvicted?.nodeName === nameOf(server) && lastEvicted.claims.some((claim) => pod.claims.includes(claim));
 }

@@ -4,7 +4,8 @@ import type { Journal, Operation } from "../../journal.ts";
 import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import type { Member } from "../../model/cloud.ts";
 import type { Pod } from "../../model/cluster.ts";
-import { isHealthy } from "../../model/pods.ts";
+import { isDownWithItsNode } from "../../model/pod-failures.ts";
+import { isHealthy, isLive, workloadIdOf } from "../../model/pods.ts";
 import { isExpectedBack } from "../../model/node-pods.ts";
 import { mayBeLocal } from "../../model/topology.ts";
 import type { PoolContext } from "../pool-context.ts";
@@ -33,24 +34,41 @@ const underReplicatedWorkloads = (cluster: ClusterView): WorkloadPods[] =>
  * Lists the DaemonSets that have no healthy pod on the pool's nodes. One that does not belong on those nodes is listed
  * if it has pods and none is healthy.
  */
-function brokenDaemonSets(cluster: ClusterView, members: readonly Member[]): string[] {
+function brokenDaemonSets({ cluster, now }: Snapshot, members: readonly Member[]): string[] {
   const nodes = members.flatMap(({ id }) => cluster.nodeOfServer(id) ?? []).filter(({ ready }) => ready);
   const names = new Set(nodes.map(({ name }) => name));
   const expected = new Set(nodes.flatMap((node) => expectedDaemonSets(cluster, node)));
+  const mayWork = (pod: Pod): boolean =>
+    isHealthy(pod) || isDownWithItsNode(pod, cluster.nodes.get(pod.nodeName ?? ""), now);
   const broken = cluster.daemonSets.values().filter((daemonSet) => {
     const pods = [...(cluster.replicas.get(daemonSet.id)?.pods ?? [])];
     if (!expected.has(daemonSet)) return pods.length > 0 && !pods.some(isHealthy);
-    return !pods.some((pod) => isHealthy(pod) && names.has(pod.nodeName ?? ""));
+    return !pods.some((pod) => mayWork(pod) && names.has(pod.nodeName ?? ""));
   });
   return broken.map(({ id }) => id).toArray();
 }
 
-/** Maps each workload that lacks healthy pods to the number that it has. */
-export const degradedWorkloads = (cluster: ClusterView, members: readonly Member[]): Record<string, number> =>
-  Object.fromEntries([
-    ...underReplicatedWorkloads(cluster).map(({ id, healthy }) => [id, healthy] as const),
-    ...brokenDaemonSets(cluster, members).map((id) => [id, 0] as const),
-  ]);
+/** Lists the pods that went down with a deleted server. Once its Node has gone too, they start elsewhere. */
+function podsOfDeletedServers({ cloud, cluster, now }: Snapshot): Pod[] {
+  const names = cloud.groups.values().flatMap(({ staleNodes }) => staleNodes);
+  return [...names].flatMap((name) =>
+    [...cluster.loadOf(name).movable.keys()].filter(
+      (pod) =>
+        isLive(pod) && isDownWithItsNode(pod, cluster.nodes.get(name), now) && !cluster.volumesOf(pod).some(mayBeLocal),
+    ),
+  );
+}
+
+/** Maps each workload that lacks healthy pods to the number that it has, or is about to have again. */
+export function degradedWorkloads(snapshot: Snapshot, members: readonly Member[]): Record<string, number> {
+  const { cluster } = snapshot;
+  const returning = Map.groupBy(podsOfDeletedServers(snapshot), workloadIdOf);
+  const short = underReplicatedWorkloads(cluster).flatMap((replicas) => {
+    const healthy = replicas.healthy + (returning.get(replicas.id)?.length ?? 0);
+    return healthy < desiredOf(cluster, replicas) ? [[replicas.id, healthy] as const] : [];
+  });
+  return Object.fromEntries([...short, ...brokenDaemonSets(snapshot, members).map((id) => [id, 0] as const)]);
+}
 
 /** Maps the name of each of the pool's nodes to whether this operation has added it. */
 function isNewByNodeName(snapshot: Snapshot, journal: Journal, { established }: Operation): Map<string, boolean> {

@@ -143,7 +143,7 @@ export function beginOperation(
       [...journal.inherited.taints, ...(settled?.taints ?? [])],
     ),
     lingering: groups.filter(({ status }) => status === "deleting").map(({ name }) => name),
-    degraded: degradedWorkloads(snapshot.cluster, established),
+    degraded: degradedWorkloads(snapshot, established),
     unschedulable: unschedulableCounts(snapshot.cluster),
     surplus: [],
     managed: managedWith({ labels: [], taints: [] }, settled),

@@ -154,7 +154,7 @@ export function runPreflight(snapshot: Snapshot, plan: ReconcilePlan, others: re
     ...storedStateErrors(snapshot, goal, claimed.journal),
     ...inPlaceConflicts(goal, before),
     ...replacementConflicts(snapshot, goal, before),
-    ...rollbackLimitErrors(pool, kind),
+    ...rollbackLimitErrors(pool, kind === "resumed"),
     ...promotionErrors(pool, before),
   ];
   const fieldErrors = conflicts.length > 0 ? conflicts : runChecks(pool, others, kind);

@@ -4,6 +4,7 @@ import { type Goal, asApplyGoal } from "../../goal.ts";
 import type { Journal, Template } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
 import { atLiveSize } from "../autoscaler/size-range.ts";
+import { historyAfter } from "../history/records.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { withLostJournalBaseline } from "./health-baseline.ts";
 import {
@@ -14,6 +15,7 @@ import {
   withReplacing,
   type JournalWithOperation,
 } from "./operation.ts";
+import { isAtRollbackLimit } from "./rollback-limit.ts";
 import { withLostUpdatesDue, withoutUncheckedRemovals } from "./unfinished-steps.ts";
 
 export interface OperationStart {
@@ -31,6 +33,24 @@ function startWithoutOperation(snapshot: Snapshot, journal: Journal, template: T
   return { kind: "resumed", journal: { ...begun, operation } };
 }
 
+/**
+ * A rollback that was cut short is finished before the config that caused it is tried again. One that has stopped gives
+ * way to that config, unless it would be refused.
+ */
+function withRollbackResumed(
+  snapshot: Snapshot,
+  journal: JournalWithOperation,
+  template: Template,
+): JournalWithOperation | undefined {
+  const { operation } = journal;
+  const { rollback } = operation;
+  if (rollback?.cause === undefined || !isSameTemplate(template, rollback.from)) return undefined;
+  if (!operation.stopped) return journal;
+  if (!isAtRollbackLimit(template, historyAfter(journal, operation, snapshot.now))) return undefined;
+  const resumed = resumeOperation(snapshot, journal, operation.target);
+  return { ...resumed, operation: { ...resumed.operation, rollback } };
+}
+
 function startOrContinue(snapshot: Snapshot, journal: Journal, template: Template | undefined): OperationStart {
   const { operation, settled } = journal;
   if (!operation) return startWithoutOperation(snapshot, journal, template);
@@ -38,10 +58,8 @@ function startOrContinue(snapshot: Snapshot, journal: Journal, template: Templat
   if (isSameTemplate(template, operation.target))
     return { kind: "resumed", journal: resumeOperation(snapshot, underway, template) };
   const { rollback } = operation;
-  // A rollback that was cut short is finished before the config that caused it is tried again.
-  if (rollback?.cause !== undefined && !operation.stopped && template && isSameTemplate(template, rollback.from)) {
-    return { kind: "resumed", journal: underway };
-  }
+  const rollingBack = template && withRollbackResumed(snapshot, underway, template);
+  if (rollingBack) return { kind: "resumed", journal: rollingBack };
   if (operation.stage === "closing") return { kind: "fresh", journal: beginOperation(snapshot, journal, template) };
   const isRollback =
     template && template.hash === settled?.hash && (rollback !== undefined || operation.target?.hash !== template.hash);

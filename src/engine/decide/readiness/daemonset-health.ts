@@ -3,6 +3,7 @@ import { expectedDaemonSets } from "../../scheduling/daemonsets.ts";
 import { getOrCompute } from "../../../lib/memo.ts";
 import type { Node, Pod } from "../../model/cluster.ts";
 import { checkDaemonSets, type NotReadyReason } from "../../model/node-readiness.ts";
+import { isDownWithItsNode } from "../../model/pod-failures.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isUp } from "../pool-members.ts";
 
@@ -29,9 +30,13 @@ export class DaemonSetHealth {
     const { snapshot, membership } = this.#pool;
     return getOrCompute(this.#inServicePods, daemonSetId, () => {
       const servers = [...membership.leaving, ...membership.staying].filter(({ readiness }) => readiness !== "proving");
-      const names = new Set(servers.filter(isUp).map(({ node }) => node.name));
+      const nodes = new Map(servers.filter(isUp).map(({ node }) => [node.name, node]));
       const pods = [...(snapshot.cluster.replicas.get(daemonSetId)?.pods ?? [])];
-      return pods.filter(({ nodeName = "" }) => names.has(nodeName));
+      // A pod whose node has only just come back does not show that its DaemonSet is broken.
+      return pods.filter((pod) => {
+        const node = nodes.get(pod.nodeName ?? "");
+        return node && !isDownWithItsNode(pod, node, snapshot.now);
+      });
     });
   }
 }
