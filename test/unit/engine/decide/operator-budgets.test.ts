@@ -213,6 +213,21 @@ describe("an operator that moves its pods itself when they are evicted, on the m
       assert.equal(lowest.count, 5);
     });
   }
+
+  it("is asked again if the API server turned the first eviction away", async () => {
+    const sim = await pool([operatorManaged("kafka", 3, { minAvailable: 3 })]);
+    const { store, clock, disruption } = sim.world;
+    const evict = disruption.evict.bind(disruption);
+    const asked = new Set();
+    disruption.evict = (pod) => {
+      if (pod.labels.app !== "kafka") return evict(pod);
+      if (asked.has(pod.uid)) clock.scheduleWithFullDelay(1000, () => store.deletePod(pod.uid));
+      const reply = asked.has(pod.uid) ? evict(pod) : { kind: "refused", by: "server", message: "Too many requests" };
+      asked.add(pod.uid);
+      return reply;
+    };
+    await rollCleanly(sim, sim.goal("workers", quick()));
+  });
 });
 
 describe("a budget whose sync fails, on the model", () => {
