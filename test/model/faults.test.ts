@@ -221,9 +221,32 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["rolledBack"],
     ],
-    "expects the pods back whose server was deleted before the rollout began": [
-      { seed: 830_164, kind: "range", faults: [after("lostJournal", 11), at("deletedServer", 2), at("kill", 7)] },
-      ["interrupted", "interrupted", "done"],
+    "repairs a pool that lost a server while its rollout was closing": [
+      {
+        seed: 133_831,
+        kind: "replace",
+        hasHazards: true,
+        faults: [after("kill", 39), at("deletedServer", 38), after("cloudOutage", 1)],
+      },
+      ["interrupted", "stopped", "done"],
+    ],
+    "waits for the pods of a server that was deleted during an earlier run": [
+      {
+        seed: 581_522,
+        kind: "rebuild",
+        faults: [after("stoppedServer", 9), at("deletedServer", 10), at("lostLock", 17)],
+      },
+      ["interrupted", "done"],
+    ],
+    "keeps a server that is off until the pod that its StatefulSet holds back has a new claim": [
+      {
+        seed: 573_214,
+        kind: "range",
+        ...hard,
+        pace: "byZone",
+        faults: [after("stoppedServer", 14), at("secondRunner", 29)],
+      },
+      ["done"],
     ],
     "excuses no DaemonSet because its pod is still down on an old node that has just come back": [
       {

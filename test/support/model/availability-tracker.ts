@@ -34,6 +34,8 @@ export interface TrackedWorkload {
   pods: number;
   baseline: number;
   lowest: number;
+  /** The most pods that have served since the present rollout began. */
+  best: number;
   /** When the workload last became degraded. */
   degradedSince: number;
 }
@@ -57,7 +59,7 @@ export class AvailabilityTracker {
       const tracked = this.#trackedWorkloadOf(pod);
       tracked.pods += 1;
       if (this.#serves(pod)) tracked.serving.add(pod.uid);
-      tracked.baseline = tracked.lowest = tracked.serving.size;
+      tracked.baseline = tracked.lowest = tracked.best = tracked.serving.size;
     }
   }
 
@@ -93,6 +95,7 @@ export class AvailabilityTracker {
     if (serves) tracked.serving.add(pod.uid);
     const stopped = !serves && tracked.serving.delete(pod.uid);
     tracked.lowest = Math.min(tracked.lowest, tracked.serving.size);
+    tracked.best = Math.max(tracked.best, tracked.serving.size);
     if (!this.degraded.has(tracked)) tracked.degradedSince = this.#clock.now();
     if (this.isReplicated(tracked) && tracked.serving.size < this.expectedServing(tracked)) this.degraded.add(tracked);
     else this.degraded.delete(tracked);
@@ -149,7 +152,16 @@ export class AvailabilityTracker {
     const id = workloadOf(pod);
     const known = this.workloads.get(id);
     if (known) return known;
-    const tracked = { id, sample: pod, serving: new Set<string>(), pods: 0, baseline: 0, lowest: 0, degradedSince: 0 };
+    const tracked = {
+      id,
+      sample: pod,
+      serving: new Set<string>(),
+      pods: 0,
+      baseline: 0,
+      lowest: 0,
+      best: 0,
+      degradedSince: 0,
+    };
     this.workloads.set(id, tracked);
     const neighbours = this.#workloadsByNamespace.get(pod.namespace) ?? [];
     neighbours.push(tracked);

@@ -170,10 +170,10 @@ async function runOnce(sim: Scenario, goal: Goal, active: ActiveRunners): Promis
 function isOver({ world }: Scenario, ends: readonly RunEnd[]) {
   const [last, before] = [ends.at(-1)?.kind, ends.at(-2)?.kind];
   const hasFaultsLeft = ends.filter(({ kind }) => kind !== "interrupted").length <= MAX_FAULTS;
-  // Each hook that hangs may stop one run.
-  const mayBeHook = last === "stopped" && /hook failed: it timed out/.test(causeOf(ends.at(-1) as RunEnd));
-  if (mayBeHook && hasFaultsLeft) return false;
   if (last === undefined || last === "interrupted") return false;
+  // Each hook that hangs, and each loss of the quota, may end one run.
+  const mayBePassing = last !== "rolledBack" && /hook failed: it timed out|quota/i.test(causeOf(ends.at(-1) as RunEnd));
+  if (mayBePassing && hasFaultsLeft) return false;
   // A server that was deleted in the last moments is left for the next run to repair.
   const isWhole = world.store.nodes.size === world.servers.all.size;
   return last === "done" || last === "rolledBack" ? isWhole || !hasFaultsLeft : last === before;

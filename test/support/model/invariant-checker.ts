@@ -281,7 +281,8 @@ export class InvariantChecker {
     if (budgets.length > 0 || !this.#availability.isReplicated(workload)) return;
     const due = this.#availability.expectedServing(workload);
     const down = due - workload.serving.size;
-    if (down <= Math.max(1, Math.ceil(due / 4))) return;
+    // A workload that was short before the rollout began may still lose one pod at a time.
+    if (down <= Math.max(1, Math.ceil(due / 4)) || workload.best - workload.serving.size <= 1) return;
     this.#found.pacedTooFast.push(
       this.#findings.withTimestamp(`${workload.id} has no budget, and had ${down} of ${due} pods down`),
     );

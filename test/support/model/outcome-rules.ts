@@ -56,9 +56,10 @@ export class OutcomeRules {
   }
 
   noteStart() {
-    this.#before ??= new Map(
-      [...this.#availability.workloads.values()].map((tracked) => [tracked, tracked.serving.size]),
-    );
+    if (this.#before) return;
+    const workloads = [...this.#availability.workloads.values()];
+    for (const tracked of workloads) tracked.best = tracked.serving.size;
+    this.#before = new Map(workloads.map((tracked) => [tracked, tracked.best]));
   }
 
   /** A run does not answer for the pods that it finds on a node that is down. */
@@ -99,8 +100,9 @@ export class OutcomeRules {
 
   /** The stop has told the operator about these workloads, so the next run is not blamed for them. */
   #exemptReportedWorkloads(message: string) {
+    const unnamed = /Ready\) and \d+ more/.test(message) ? this.#availability.degraded : undefined;
     for (const tracked of this.#before?.keys() ?? [])
-      if (message.includes(`${tracked.id} (`)) this.#before?.delete(tracked);
+      if (message.includes(`${tracked.id} (`) || unnamed?.has(tracked)) this.#before?.delete(tracked);
   }
 
   #checkHealth(seenUntil: number) {

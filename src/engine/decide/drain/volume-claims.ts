@@ -1,5 +1,6 @@
 /** Lets a pod whose local volume is given up start elsewhere, on an empty one. */
 import type { Pod, Volume } from "../../model/cluster.ts";
+import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { isHealthy, isNodeBound, podId, workloadIdOf } from "../../model/pods.ts";
 import { matchesNodeTerms } from "../../model/selectors.ts";
 import { localDataOf } from "../scale-down/local-data.ts";
@@ -89,12 +90,28 @@ export function planClaimReplacements(pool: PoolContext, started: readonly Serve
   }
 }
 
-/** Returns a claim on this server's disk that a pod still waits for. */
+/**
+ * An `OrderedReady` StatefulSet makes a missing pod only once the lower ordinals are Ready, so its claim only looks
+ * unused. Such a claim's name ends in that of the pod.
+ */
+function isForHeldBackPod({ workloads, storage }: ClusterView, volume: Volume): boolean {
+  const [, prefix, ordinal] = /^(.+)-(\d+)$/.exec(volume.claim ?? "") ?? [];
+  if (prefix === undefined || storage.usersOf(volume).size > 0) return false;
+  return workloads
+    .values()
+    .some(
+      ({ ordered, namespace, name, replicas }) =>
+        ordered && Number(ordinal) < replicas && prefix.startsWith(`${namespace}/`) && prefix.endsWith(`-${name}`),
+    );
+}
+
+/** Returns a claim on this server's disk that a pod still waits for, or will. */
 export function claimToReplaceOn(pool: PoolContext, server: Server): string | undefined {
-  const { storage } = pool.snapshot.cluster;
+  const { cluster } = pool.snapshot;
   const needsNewClaim = (pod: Pod): boolean => !pod.nodeName || (server.member.status === "off" && !isNodeBound(pod));
-  return nodeLocalDiscardedVolumes(pool, server).find((volume) => storage.usersOf(volume).values().some(needsNewClaim))
-    ?.claim;
+  return nodeLocalDiscardedVolumes(pool, server).find(
+    (volume) => cluster.storage.usersOf(volume).values().some(needsNewClaim) || isForHeldBackPod(cluster, volume),
+  )?.claim;
 }
 
 /** Returns true while the server must stay, since after its removal nothing would show which claims to replace. */

@@ -15,10 +15,20 @@ interface Shortfall {
   readonly wanted: number;
 }
 
-function shortfallsIn({ snapshot }: AttributionContext): Shortfall[] {
+/** Tells whether somebody else has deleted one of the pool's earlier servers, before or during the operation. */
+function hasLostServer({ operation, membership }: PoolContext): boolean {
+  const present = new Set(membership.groups.flatMap(({ members }) => members.map(({ id }) => id)));
+  const { established, startSize, removed } = operation;
+  return Math.max(established.length, startSize) - established.filter((id) => present.has(id)).length > removed;
+}
+
+function shortfallsIn({ snapshot }: AttributionContext, pool: PoolContext): Shortfall[] {
   const { cluster, expectations } = snapshot;
   const health = new WorkloadHealth(snapshot);
-  return [...expectations.healthyBefore].flatMap(([id, before]) => {
+  // The lost server's pods may have been down when this run began, so the start of the operation is what counts.
+  const isFromOperationStart = hasLostServer(pool);
+  return [...expectations.healthyBefore].flatMap(([id, atRunStart]) => {
+    const before = isFromOperationStart ? Math.max(atRunStart, pool.operation.degraded[id] ?? Infinity) : atRunStart;
     const declared = cluster.workloads.get(id)?.replicas ?? cluster.replicas.get(id)?.live ?? 0;
     const wanted = Math.min(before, declared - health.queued(id));
     const healthy = health.healthy(id);
@@ -50,11 +60,6 @@ function failForShortfalls(context: AttributionContext, pool: PoolContext, short
   );
 }
 
-function hasLostServer({ operation, membership }: PoolContext): boolean {
-  const present = new Set(membership.groups.flatMap(({ members }) => members.map(({ id }) => id)));
-  return operation.established.some((id) => !present.has(id));
-}
-
 /** A rollback after a failure claims no success, and a pool that is deleted may take its workloads with it. */
 function hasDisplacedPods(pool: PoolContext): boolean {
   const { name, operation, snapshot, plan } = pool;
@@ -82,7 +87,7 @@ export function runFinalCheck(context: AttributionContext, pool: PoolContext): b
   // One failed pod is enough here, because there is no time left to see whether it was bad luck.
   checkFailedPods(context, pool, 1);
   if (plan.hasFailed()) return false;
-  const shortfalls = shortfallsIn(context);
+  const shortfalls = shortfallsIn(context, pool);
   if (shortfalls.length === 0) return true;
   const limitMs = spec.rollout.readyTimeout;
   const timedOut: Shortfall[] = [];

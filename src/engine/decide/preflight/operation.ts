@@ -28,7 +28,7 @@ function managedWith(managed: Operation["managed"], template: Template | undefin
 const appliedGroupSize = ({ cloud }: Snapshot, { settled }: Journal): number =>
   (settled && cloud.groups.get(settled.group)?.size) ?? 0;
 
-function missingServersIn(group: Group | undefined): number {
+export function missingServersIn(group: Group | undefined): number {
   return group?.status === "stable" ? Math.max(0, group.size - group.members.length) : 0;
 }
 

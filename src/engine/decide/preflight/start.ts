@@ -9,6 +9,7 @@ import type { Snapshot } from "../snapshot.ts";
 import { withLostJournalBaseline } from "./health-baseline.ts";
 import {
   beginOperation,
+  missingServersIn,
   redirectOperation,
   resumeOperation,
   revertOperation,
@@ -55,7 +56,10 @@ function startOrContinue(snapshot: Snapshot, journal: Journal, template: Templat
   const { operation, settled } = journal;
   if (!operation) return startWithoutOperation(snapshot, journal, template);
   const underway = { ...journal, operation };
-  if (isSameTemplate(template, operation.target))
+  // An operation that is closing boots nothing, so a server that has been deleted since needs a new one.
+  const needsRepair =
+    operation.stage === "closing" && missingServersIn(snapshot.cloud.groups.get(operation.target?.group ?? "")) > 0;
+  if (isSameTemplate(template, operation.target) && !needsRepair)
     return { kind: "resumed", journal: resumeOperation(snapshot, underway, template) };
   const { rollback } = operation;
   const rollingBack = template && withRollbackResumed(snapshot, underway, template);

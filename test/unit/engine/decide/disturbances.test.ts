@@ -12,7 +12,17 @@ import {
   statefulSet,
   NO_REMOVE_BY_NAME,
 } from "../../../support/model/index.ts";
-import { assertKind, assertRefused, logCalls, nodes, quick, rollCleanly, serverIds, shop } from "../support.ts";
+import {
+  assertKind,
+  lowestReady,
+  assertRefused,
+  logCalls,
+  nodes,
+  quick,
+  rollCleanly,
+  serverIds,
+  shop,
+} from "../support.ts";
 
 const MINUTE = 60_000;
 const THIRD_IMAGE = "image-third";
@@ -228,6 +238,18 @@ describe("a change of mind after a kill", () => {
       outcomes.map(({ kind }) => kind),
       ["done", "refused"],
     );
+  });
+});
+
+describe("a rollout that begins just after somebody has deleted a server", () => {
+  it("moves no pod of a workload until the one that it lost is back", async () => {
+    const db = statefulSet("db", 3, { onePerNode: true, startMs: 120_000 });
+    const sim = await pool({ workloads: [db], cloud: { knowsVacancies: true } });
+    const lowest = lowestReady(sim, "db");
+    sim.world.servers.discard(sim.pods("db")[2].nodeName);
+    await sim.clock.advance(55_000);
+    assertKind(await roll(sim, sim.goal("workers", quick())), "done");
+    assert.equal(lowest.count, 2);
   });
 });
 
