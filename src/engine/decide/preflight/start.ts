@@ -1,7 +1,7 @@
 /** Chooses how a goal starts: with a new operation, the unfinished one, or that one with another target. */
 import { isSameTemplate } from "../../model/generation.ts";
 import { type Goal, asApplyGoal } from "../../goal.ts";
-import type { Journal, Template } from "../../journal.ts";
+import type { Journal, Operation, Template } from "../../journal.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
 import { atLiveSize } from "../autoscaler/size-range.ts";
 import { historyAfter } from "../history/records.ts";
@@ -52,14 +52,15 @@ function withRollbackResumed(
   return { ...resumed, operation: { ...resumed.operation, rollback } };
 }
 
+/** An operation that is closing boots nothing, so only a new operation can replace such a server. */
+const hasLostServerWhileClosing = ({ cloud }: Snapshot, { stage, target }: Operation): boolean =>
+  stage === "closing" && missingServersIn(cloud.groups.get(target?.group ?? "")) > 0;
+
 function startOrContinue(snapshot: Snapshot, journal: Journal, template: Template | undefined): OperationStart {
   const { operation, settled } = journal;
   if (!operation) return startWithoutOperation(snapshot, journal, template);
   const underway = { ...journal, operation };
-  // An operation that is closing boots nothing, so a server that has been deleted since needs a new one.
-  const needsRepair =
-    operation.stage === "closing" && missingServersIn(snapshot.cloud.groups.get(operation.target?.group ?? "")) > 0;
-  if (isSameTemplate(template, operation.target) && !needsRepair)
+  if (isSameTemplate(template, operation.target) && !hasLostServerWhileClosing(snapshot, operation))
     return { kind: "resumed", journal: resumeOperation(snapshot, underway, template) };
   const { rollback } = operation;
   const rollingBack = template && withRollbackResumed(snapshot, underway, template);
