@@ -3,7 +3,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ignoring } from "../sandbox/cluster/api.ts";
+import { ignoreOutage, ignoring } from "../sandbox/cluster/api.ts";
 import type { Manifest, Pod } from "../sandbox/cluster/kinds.ts";
 import type { Sandbox } from "../sandbox/index.ts";
 import { inheritedVariables } from "../sandbox/pulumi/environment.ts";
@@ -42,6 +42,12 @@ export interface Container {
   exitCode?: number | null;
   isReady?: boolean;
   isStopping?: boolean;
+}
+
+/** A kubelet outlasts a restart of the API server. */
+async function retrying<Result>(call: () => Promise<Result>): Promise<Result> {
+  const attempt = () => call().then((result) => ({ result }), ignoreOutage);
+  return (await until("the API server to answer", attempt)).result;
 }
 
 export class AgentPods {
@@ -132,7 +138,7 @@ export class AgentPods {
 
   async #run(pod: AgentPod, container: Container): Promise<void> {
     const { cluster } = this.#sandbox;
-    const root = await this.#mount(pod);
+    const root = await retrying(() => this.#mount(pod));
     const [{ args, env, workingDir, readinessProbe }] = pod.spec.containers;
     const inRoot = (text: string) => (text.startsWith("/") ? join(root, text) : text);
     const { hostname, port } = new URL(this.#apiUrl);
@@ -150,10 +156,10 @@ export class AgentPods {
       const exit = once(child, "close").then(([code]) => (container.exitCode = code));
       await this.#probe(container, readinessProbe.httpGet.path);
       const healed = { metadata: { annotations: { "sandbox/never-ready": null } } };
-      if (container.isReady) await cluster.api.patch("Pod", pod.metadata, healed).catch(ignoring(404));
+      if (container.isReady) await retrying(() => cluster.api.patch("Pod", pod.metadata, healed).catch(ignoring(404)));
       await exit;
     }
-    if (container.isStopping) await cluster.api.delete("Pod", pod.metadata, { gracePeriodSeconds: 0 });
+    if (container.isStopping) await retrying(() => cluster.api.delete("Pod", pod.metadata, { gracePeriodSeconds: 0 }));
     else if (this.restartsContainers) await this.#run(pod, Object.assign(container, { exitCode: undefined }));
   }
 

@@ -34,6 +34,15 @@ export const ignoring =
     throw error;
   };
 
+/** An API server that restarts drops its connections, and answers 403 until it has read its roles. */
+export function ignoreOutage(error: unknown): undefined {
+  const { code } = error as { code?: unknown };
+  const isOutage =
+    error instanceof ApiError ? error.code === 403 || error.code >= 500 : /^E(CONN|PIPE)/.test(String(code));
+  if (isOutage) return undefined;
+  throw error;
+}
+
 const JSON_TYPE = "application/json";
 
 /** A small Kubernetes client for the sandbox and the tests. It shares no code with the product's. */

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
-import { type Api, ApiError, ignoring } from "../cluster/api.ts";
+import { type Api, ApiError, ignoreOutage, ignoring } from "../cluster/api.ts";
 import type { Cache } from "../cluster/cache.ts";
 import type { Cluster } from "../cluster/index.ts";
 import { isFinished, isServing, type Kind, type Manifest, type Pod, type Resource } from "../cluster/kinds.ts";
@@ -213,6 +213,10 @@ export abstract class Operator {
       for (const pod of cluster.pods.list()) if (nodeOf(pod) === node) this.#noteStop(pod, "lost its server");
       this.diskLost?.(node);
     };
+    // Heat gives a failed server's name to its replacement.
+    const onRequested = (server: Server): void => void this.#lostNodes.delete(nodeNameOf(server));
+    servers.on("requested", onRequested);
+    this.onStop(() => servers.off("requested", onRequested));
     this.onStop(cluster.pods.subscribe(onPod));
     for (const event of ["removing", "rebuilding"] as const) {
       servers.on(event, onDiskLost);
@@ -237,12 +241,4 @@ function causeOfDeletion({ metadata, status }: Pod): StopCause {
 function ignoreRace(error: unknown): void {
   if (!(error instanceof ApiError)) throw error;
   if (error.code !== 404 && error.code !== 409 && !error.message.includes("metadata.uid")) throw error;
-}
-
-/** An API server that restarts drops its connections, and answers 403 until it has read its roles. */
-function ignoreOutage(error: unknown): void {
-  const { code } = error as { code?: unknown };
-  const isOutage =
-    error instanceof ApiError ? error.code === 403 || error.code >= 500 : /^E(CONN|PIPE)/.test(String(code));
-  if (!isOutage) throw error;
 }
