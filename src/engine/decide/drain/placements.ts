@@ -99,7 +99,7 @@ export class Placements {
     if (pod.constraints.spread.length === 0) return explanation;
     const spread = pod.constraints.spread.map((each) => ({ ...each, honoursTaints: true }));
     const honouring = { ...pod, constraints: { ...pod.constraints, spread } };
-    const fitsIfHonoured = this.fits(honouring) || (mayUseOldNode && this.#oldNodes?.find(honouring) !== undefined);
+    const fitsIfHonoured = this.fits(honouring) || (mayUseOldNode && this.fitsOnOldNode(honouring));
     return fitsIfHonoured ? `${explanation}; it would fit if its spread had nodeTaintsPolicy: Honor` : explanation;
   }
 

@@ -27,9 +27,6 @@ function recreatedWorkloads(cluster: ClusterView): WorkloadPods[] {
   return [...withPods, ...without];
 }
 
-const underReplicatedWorkloads = (cluster: ClusterView): WorkloadPods[] =>
-  recreatedWorkloads(cluster).filter((replicas) => replicas.healthy < desiredOf(cluster, replicas));
-
 /**
  * Lists the DaemonSets that have no healthy pod on the pool's nodes. One that does not belong on those nodes is listed
  * if it has pods and none is healthy.
@@ -63,7 +60,7 @@ function podsOfDeletedServers({ cloud, cluster, now }: Snapshot): Pod[] {
 export function degradedWorkloads(snapshot: Snapshot, members: readonly Member[]): Record<string, number> {
   const { cluster } = snapshot;
   const returning = Map.groupBy(podsOfDeletedServers(snapshot), workloadIdOf);
-  const short = underReplicatedWorkloads(cluster).flatMap((replicas) => {
+  const short = recreatedWorkloads(cluster).flatMap((replicas) => {
     const healthy = replicas.healthy + (returning.get(replicas.id)?.length ?? 0);
     return healthy < desiredOf(cluster, replicas) ? [[replicas.id, healthy] as const] : [];
   });
@@ -126,8 +123,9 @@ export function newlyDegraded(snapshot: Snapshot, journal: Journal & { operation
   // However a pod came to a new node, the image may be why it fails there.
   const isUnreadyOnNewNode = ({ pods }: WorkloadPods): boolean =>
     pods.values().some(({ ready, nodeName = "" }) => !ready && (updated.has(nodeName) || isNew.get(nodeName)));
-  const unmoved = underReplicatedWorkloads(snapshot.cluster).filter(
-    (replicas) => !wasMoved(replicas) && !isUnreadyOnNewNode(replicas),
+  const unmoved = recreatedWorkloads(snapshot.cluster).filter(
+    (replicas) =>
+      replicas.healthy < desiredOf(snapshot.cluster, replicas) && !wasMoved(replicas) && !isUnreadyOnNewNode(replicas),
   );
   return Object.fromEntries(unmoved.map(({ id, healthy }) => [id, healthy]));
 }
