@@ -146,6 +146,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ),
   ...caughtBy(
     ["engine/decide/single-replicas"],
+    ["no pod is evicted while a surge is undone", "isUndoingSurge(pool))", "false)"],
     ["a single replica waits for its successor", "this.#replacementBlocker(candidate, queue) ??", ""],
     [
       "a move that causes an outage waits until the image is verified",

@@ -21,7 +21,7 @@ import { Placements } from "./placements.ts";
 import { type WorkloadRecovery, trackRecovery } from "./workload-recovery.ts";
 import { selectServers } from "./node-selection.ts";
 import { SpareCapacity } from "./spare-capacity.ts";
-import { surgesOf } from "./singleton-surge.ts";
+import { isUndoingSurge, surgesOf } from "./singleton-surge.ts";
 import { type NodeSets, nodeSetsOf } from "./node-sets.ts";
 import { emptiedNodesBlockScheduling, emptyOneNodeForRemoval } from "./remove-first.ts";
 import { awaitCanary, type SlowStartWindow, advanceSlowStartWindows } from "./slow-start.ts";
@@ -230,6 +230,8 @@ class DrainPass {
       return { reason: "WorkloadNotReady", message: `${down}, which serves an admission webhook, to be Ready again` };
     if (placements.isYieldingToPendingPod)
       return { reason: "PodUnschedulable", message: "a Pending pod to be scheduled" };
+    if (this.#poolStates.some(({ pool }) => isUndoingSurge(pool)))
+      return { reason: "Draining", message: "a single replica's surge to be undone" };
     // Until every old node is tainted, an evicted pod's replacement could be scheduled on one.
     const untainted = nodeSets.awaitingDrain.find(
       (node) => !node.cordoned && leavingTaintOf(node) !== inServiceTaintOf(snapshot, node, taintStrength),

@@ -47,6 +47,13 @@ export function surgesOf({ name, spec, snapshot }: PoolContext): { pods: Pod[]; 
   };
 }
 
+const RETURN_KEY_PREFIX = "return pod ";
+
+/** Undoing a surge makes a ReplicaSet delete one of two pods, so an eviction meanwhile could take the other. */
+export const isUndoingSurge = (pool: PoolContext): boolean =>
+  surgesOf(pool).workloads.length > 0 ||
+  pool.plan.state.actionsInFlight.values().some((key) => key.startsWith(RETURN_KEY_PREFIX));
+
 /** Returns each released pod that is on none of these nodes to its ReplicaSet. True once nothing is surged. */
 export function undoSurges(pool: PoolContext, draining: ReadonlySet<string>): boolean {
   const { plan } = pool;
@@ -56,7 +63,7 @@ export function undoSurges(pool: PoolContext, draining: ReadonlySet<string>): bo
     if (plan.state.actionsInFlight.has(`pod ${pod.uid}`)) continue;
     plan.act({
       kind: "returnPod",
-      key: `return ${pod.uid}`,
+      key: RETURN_KEY_PREFIX + pod.uid,
       description: `returning pod ${podId(pod)} to its ReplicaSet`,
       pod,
     });

@@ -1,7 +1,17 @@
 import assert from "node:assert/strict";
 import { adopted, deployment, launch, NEW_IMAGE, OLD_IMAGE, roll, statefulSet } from "../../../support/model/index.ts";
 import { term, ZONE } from "../../../support/objects.ts";
-import { assertKind, assertRefused, isOld, logCalls, lowestReady, MINUTE, quick, rollCleanly } from "../support.ts";
+import {
+  assertKind,
+  assertRefused,
+  isOld,
+  logCalls,
+  lowestReady,
+  MINUTE,
+  quick,
+  rollCleanly,
+  startWithControl,
+} from "../support.ts";
 
 const pool = (workloads, rest = {}) => adopted({ pools: { workers: 3 }, workloads, ...rest });
 const revise = (sim, name, changes) => {
@@ -10,6 +20,12 @@ const revise = (sim, name, changes) => {
 };
 const podStates = (sim, app) =>
   sim.pods(app).map(({ ready, nodeName, releasedFor }) => [ready, isOld(nodeName), releasedFor]);
+
+function slowDown(sim, kind, latencyMs) {
+  const { calls } = sim.world;
+  const make = calls.make.bind(calls);
+  calls.make = (options, effect) => make(options.kind === kind ? { ...options, latencyMs } : options, effect);
+}
 
 describe("a single replica, on the model", () => {
   const budgets = [{}, { minAvailable: 1 }, { minAvailable: "80%" }, { maxUnavailable: 1 }, { onePerNode: true }];
@@ -110,6 +126,36 @@ describe("a single replica, on the model", () => {
     assertKind(await roll(sim, sim.goal("workers", quick())), "done");
     const { replicas, surgedFor } = sim.world.store.workloads.get("Deployment default/solo");
     assert.deepEqual([lowest.count, replicas, surgedFor], [1, 1, undefined]);
+  });
+
+  // In both cases the ReplicaSet is about to delete one of the two pods, and it may pick the one that is not evicted.
+  it("is not evicted while its Deployment is being scaled back", async () => {
+    const sim = await pool([deployment("solo")]);
+    revise(sim, "solo", { replicas: 2, surgedFor: "workers" });
+    await sim.clock.advance(MINUTE);
+    slowDown(sim, "cluster.restoreReplicas", 20 * MINUTE);
+    const calls = logCalls(sim);
+    assertKind(await roll(sim, sim.goal("workers", quick())), "done");
+    assert.deepEqual(
+      calls.map(({ kind }) => kind).filter((kind) => /restoreReplicas|releasePod|evict/.test(kind)),
+      ["cluster.restoreReplicas", "cluster.releasePod", "cluster.evict"],
+    );
+  });
+
+  it("is not evicted while it is being returned to its ReplicaSet", async () => {
+    const sim = await pool([deployment("solo", 1, { startMs: 10_000 })]);
+    slowDown(sim, "cluster.returnPod", 2 * MINUTE);
+    const calls = logCalls(sim);
+    const { outcome, sendCommand } = startWithControl(sim, sim.goal("workers", quick()));
+    await sim.clock.until(() => sim.pods("solo").length === 2);
+    sendCommand("pause");
+    await sim.clock.advance(1000);
+    sendCommand("resume");
+    assertKind(await sim.clock.run(outcome), "done");
+    assert.deepEqual(
+      calls.map(({ kind }) => kind).filter((kind) => /returnPod|releasePod|evict/.test(kind)),
+      ["cluster.releasePod", "cluster.returnPod", "cluster.releasePod", "cluster.evict"],
+    );
   });
 
   it("is not left released at the approval gate", async () => {
