@@ -272,6 +272,16 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["stopped", "stopped", "rolledBack"],
     ],
+    "says what to do when deleted servers have cost etcd its quorum": [
+      {
+        seed: 914_482,
+        kind: "controlPlane",
+        pace: "byZone",
+        badImage: "absent",
+        faults: [at("deletedServer", 12), at("deletedServer", 15)],
+      },
+      ["rolledBack", "refused", "refused"],
+    ],
   };
   for (const [title, [run, kinds]] of Object.entries(ENDINGS)) {
     it(title, async () => {

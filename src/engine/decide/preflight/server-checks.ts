@@ -161,8 +161,10 @@ function etcdErrors(pool: PoolContext): FieldError[] {
   const { membership, bounds, operation } = pool;
   const reading = etcdOf(pool);
   if (!reading) return [];
-  if ("error" in reading)
-    return fieldError("EtcdUnreachable", "controlPlane.etcd", `${etcdReadProblem(reading.error).message}.`);
+  if ("error" in reading) {
+    const advice = "Check how etcd is reached. If it has lost its quorum, start its members or restore a snapshot.";
+    return fieldError("EtcdUnreachable", "controlPlane.etcd", `${etcdReadProblem(reading.error).message}. ${advice}`);
+  }
   const { members } = reading;
   const serverWithoutMember = [...membership.leaving, ...membership.staying]
     .filter((server) => server.established && isUp(server) && !operation.replacing?.includes(server.member.id))
