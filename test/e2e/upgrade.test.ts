@@ -1,9 +1,10 @@
 import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { AUTOSCALER } from "../sandbox/controllers/manifests.ts";
+import { AUTOSCALER, autoscaler } from "../sandbox/controllers/manifests.ts";
 import { QUICK_START } from "../sandbox/pulumi/environment.ts";
 import { Stack } from "../sandbox/pulumi/stack.ts";
+import { untilWhole } from "../sandbox/workloads.ts";
 import { PROVIDERS } from "../samples/providers.ts";
 import { restore } from "../samples/sandbox.ts";
 import { journalText, named, releases, releasesWith, sampleOf } from "../samples/samples.ts";
@@ -54,7 +55,11 @@ for (const release of releases()) {
       const replicas = async () =>
         (await Promise.all([cart, AUTOSCALER].map(deployed))).map(({ spec }) => spec.replicas);
       assert.deepEqual(await replicas(), [named(sample.deployments, "cart").spec.replicas, 0]);
+      const { api, kubelets } = rig.sandbox.cluster;
+      const slowStart = kubelets.holdReady(({ metadata }) => metadata.labels.app === AUTOSCALER.name);
       const { output, record } = await rig.judge(rig.start(UP), { limits: { maxServers: 4, minReadyNodes: 2 } });
+      slowStart.release();
+      await untilWhole(api, autoscaler());
       assert.match(output, /Going on with the rollout that an earlier run began/);
       assert.doesNotMatch(output, /\b(created|replaced|deleted)\b/);
       assert.deepEqual([record.serversRequested, record.removals.length], [0, 2]);

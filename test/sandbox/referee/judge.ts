@@ -61,13 +61,11 @@ export function judge(observations: Observations): RefereeRecord {
     .flatMap((entry) => (entry.kind === "pod" ? [entry.pod] : []))
     .filter((pod) => !pod.resident && !pod.finished && !pod.terminating && removedNodes.has(pod.node ?? ""));
   const workloads = [...pods.workloads].map(([id, tally]): [string, WorkloadRecord] => {
-    const { desiredAtStart, desired, readyAtStart, lowestReady, gone: deleted } = tally;
+    const { desiredAtStart, desired, readyAtStart, lowestReady, wasScaledToZero, gone: deleted } = tally;
     const evictions = pods.evictions.filter(({ workload }) => workload === id).length;
     const movesPerPod = ratio(evictions, displaced.filter(({ workload }) => workload === id).length);
-    return [
-      id,
-      { desiredAtStart, desired, readyAtStart, lowestReady, ready: pods.readyOf(id), deleted, evictions, movesPerPod },
-    ];
+    const counts = { desiredAtStart, desired, readyAtStart, lowestReady, ready: pods.readyOf(id) };
+    return [id, { ...counts, wasScaledToZero, deleted, evictions, movesPerPod }];
   });
 
   const oldGoneAtMs = [...servers.old].flatMap((id) => servers.goneAtMs.get(id) ?? []);

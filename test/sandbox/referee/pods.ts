@@ -9,6 +9,7 @@ export interface Tally {
   readyAtStart: number;
   lowestReady: number;
   surges: boolean;
+  wasScaledToZero: boolean;
   gone: boolean;
 }
 
@@ -91,7 +92,8 @@ export class PodReplay {
   #workloadChanged({ id, desired, surges, gone, atMs }: Entry & { kind: "workload" }): void {
     const ready = this.readyOf(id);
     const tally = this.workloads.get(id) ?? { desiredAtStart: desired, readyAtStart: ready, lowestReady: ready };
-    this.workloads.set(id, { ...tally, desired, surges, gone });
+    const wasScaledToZero = desired === 0 || (this.workloads.get(id)?.wasScaledToZero ?? false);
+    this.workloads.set(id, { ...tally, desired, surges, wasScaledToZero, gone });
     this.#checkWhole(id, atMs);
   }
 

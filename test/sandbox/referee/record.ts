@@ -21,6 +21,7 @@ export interface WorkloadRecord {
   readonly readyAtStart: number;
   readonly lowestReady: number;
   readonly ready: number;
+  readonly wasScaledToZero: boolean;
   readonly deleted: boolean;
   readonly evictions: number;
   /** Evictions for each of its pods that began on a server since removed. */

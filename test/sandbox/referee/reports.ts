@@ -61,11 +61,13 @@ function unnamedOutages({ takenDown }: RefereeRecord, plan: Plan, excused: reado
     .map(({ id }) => `Workload ${id} went down, and the plan did not name it.`);
 }
 
+/** A parked controller is scaled up as the run ends, so its pod may still be starting. */
 function falseSuccess(record: RefereeRecord, excused: readonly string[]): string[] {
   if (changesOf(record).length === 0) return [];
   return Object.entries(record.workloads)
     .filter(([id, { readyAtStart, desiredAtStart }]) => !excused.includes(id) && readyAtStart >= desiredAtStart)
-    .filter(([, { ready, desired, desiredAtStart, deleted }]) => !deleted && ready < Math.min(desired, desiredAtStart))
+    .filter(([, { deleted, wasScaledToZero }]) => !deleted && !wasScaledToZero)
+    .filter(([, { ready, desired, desiredAtStart }]) => ready < Math.min(desired, desiredAtStart))
     .map(
       ([id, { ready, desired }]) => `The run succeeded while ${id}, healthy before, had ${ready} of ${desired} ready.`,
     );
