@@ -48,6 +48,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
     ["engine/decide/node-pods"],
     ["guarded nodes drain one at a time", "if (this.#isTurnTaken && isGuarded(pool, server))", "if (false)"],
+    ["no node is uncordoned for a deleted workload's pod", "this.#health.desired(id) > 0 &&", "", "#deservesOldNode"],
     ["a node's own pods leave last", "isNodePod(snapshot.cluster, pod) ? 2", "false ? 2"],
     ["a node's pod that is put back is held by its budget", "return isWithinBudgets;", "return true;"],
     ["returned replicas go with one server at a time", "isLive(pod) && hasReturned(cluster, pod) &&", "false &&"],

@@ -241,11 +241,16 @@ export class Placements {
     return missing;
   }
 
-  /** A pod that had no node even before the old ones were closed, or that only fills spare room, opens none. */
+  /**
+   * A pod opens no old node if it had no node even before those were closed, if it only fills spare room, or if its
+   * workload wants no pods, as when an operator has just deleted the Deployment.
+   */
   #deservesOldNode({ pod, isReplacement }: PendingPod): boolean {
-    if (allowedUnschedulable(this.#snapshot, workloadIdOf(pod)) > 0) return false;
+    const id = workloadIdOf(pod);
+    if (allowedUnschedulable(this.#snapshot, id) > 0) return false;
+    if (isReplacement) return true;
     const createdBy = pod.createdAt + CREATION_TIME_STEP_MS;
-    return isReplacement || this.#pools.some(({ operation }) => createdBy > operation.startedAt);
+    return this.#health.desired(id) > 0 && this.#pools.some(({ operation }) => createdBy > operation.startedAt);
   }
 
   #yieldToPendingPods(unplaced: readonly PendingPod[]): void {

@@ -144,6 +144,28 @@ describe("a Deployment that is pinned to a node, on the model", () => {
     });
   }
 
+  // Rook deletes a helper's Deployment as the node empties, and its Pending pod lingers until it is garbage collected.
+  for (const [state, workload, isUncordoned] of [
+    ["is somebody's", { replicas: 1 }, true],
+    ["is scaled to zero", { replicas: 0 }, false],
+    ["has been deleted", undefined, false],
+  ]) {
+    it(`${isUncordoned ? "gets" : "does not get"} the node uncordoned for its Pending pod if it ${state}`, async () => {
+      const sim = await pool([deployment("web", 6, { maxUnavailable: 1, startMs: MINUTE })]);
+      const { store } = sim.world;
+      launch(sim, [sim.goal("workers", quick())]);
+      await sim.clock.until(() => sim.checker.record().moves > 0);
+      const { name } = nodes(sim).find((node) => isOld(node.name) && node.cordoned);
+      const uncordoned = [];
+      store.onNode.push((node, previous) => previous?.cordoned && !node.cordoned && uncordoned.push(node.name));
+      if (workload) store.apply({ kind: "workload", object: make.workload("helper", workload) });
+      const constraints = make.needs({ nodeSelector: selectorOf({ [make.HOST]: name }) });
+      store.apply({ kind: "pod", object: make.pod("helper-0", { constraints, createdAt: sim.clock.now() }) });
+      await sim.clock.advance(10_000);
+      assert.deepEqual(uncordoned, isUncordoned ? [name] : []);
+    });
+  }
+
   for (const [what, options, remedy] of [
     ["holds data", { pod: { hostDirectories: ["/var/lib/rook/mon-a"] } }, /remove Deployment .* through its operator/],
     ["has a budget", { maxUnavailable: 1 }, /Have its operator remove it/],
