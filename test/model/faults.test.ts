@@ -92,6 +92,16 @@ describe("the engine under faults that once got the better of it", () => {
     }
   });
 
+  it("finishes emptying a node whose pods fit nowhere else, after a kill between two of their evictions", async () => {
+    const crowded = { pools: { workers: 2 }, workloads: [deployment("web", 6, { cpu: 1200, maxUnavailable: 3 })] };
+    for (const kind of ["reboot", "rebuild"]) {
+      for (let write = 5; write < 22; write++) {
+        const { end, broken } = await runWithFaults({ seed: 1, kind, mix: crowded, faults: [at("kill", write)] });
+        assert.deepEqual([end.kind, broken], ["done", []], `${kind}, write ${write}`);
+      }
+    }
+  });
+
   const after = (name, write) => ({ name, write, phase: "after" });
   const hard = { hasHazards: true, hasHooks: true };
   const ENDINGS = {
@@ -271,6 +281,15 @@ describe("the engine under faults that once got the better of it", () => {
         faults: [at("flakyCalls", 10), after("hangingHook", 43), at("hangingHook", 23)],
       },
       ["stopped", "stopped", "rolledBack"],
+    ],
+    "paces a workload from what it had when a run first reached the cluster": [
+      {
+        seed: 95_470,
+        kind: "grow",
+        ...hard,
+        faults: [after("unreachableNode", 4), at("lostLock", 51), at("flakyCalls", 1)],
+      },
+      [...Array(8).fill("interrupted"), "done"],
     ],
     "says what to do when deleted servers have cost etcd its quorum": [
       {

@@ -20,6 +20,12 @@ const caughtBy = (tests: readonly string[], ...rows: Row[]): Safeguard[] =>
 
 export const SAFEGUARDS: readonly Safeguard[] = [
   ...caughtBy(
+    ["engine/loop/evictions"],
+    ["an eviction with no reply still counts", "return !current || !isLive(current);", "return false;"],
+    ["a queued eviction is withdrawn for a lost pod", "this.#withdrawFor([before]);", "return;"],
+    ["a queued eviction is withdrawn for a dead node", "this.#queuedEvictions.observeNodes(cloud);", ""],
+  ),
+  ...caughtBy(
     ["engine/decide/auto-unavailable"],
     [
       "auto keeps room to lose one more node",

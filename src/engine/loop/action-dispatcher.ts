@@ -34,7 +34,6 @@ const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
 
 export interface ActionDispatcherOptions extends ActionDependencies {
   readonly cloud: CloudPoller;
-  readonly signal: AbortSignal;
   readonly onActionDone: () => void;
   readonly onFatal: (error: unknown) => void;
 }
@@ -57,14 +56,16 @@ export class ActionDispatcher {
   }
 
   start(action: Action, rollout: ActiveRollout, operationId: string): void {
-    const { expectations, ports } = this.#options;
+    const { expectations, queuedEvictions, ports } = this.#options;
     const group = groupOf(action);
     const keys = [action.key, ...(group === undefined ? [] : [groupKey(group)])];
     if (keys.some((key) => rollout.actionsInFlight.has(key))) return;
     for (const key of keys) rollout.actionsInFlight.add(key);
     rollout.timings.recordAction(action, ports.clock.now());
-    if (action.kind === "evict" || action.kind === "deletePod")
+    if (action.kind === "evict" || action.kind === "deletePod") {
       expectations.expectEviction(action.pod, rollout.goal.spec, ports.clock.now());
+      queuedEvictions.add(action.pod);
+    }
     if (action.kind === "releasePod") expectations.expectRelease(action.pod, rollout.goal.spec, ports.clock.now());
     const running: Promise<void> = this.#run(action, rollout, operationId).then(() => {
       rollout.runningActions.delete(running);
@@ -86,7 +87,10 @@ export class ActionDispatcher {
     } catch (error) {
       const isFinal = !(await this.#backOff(action, rollout, error));
       await refreshCloud();
-      if (action.kind === "evict" || action.kind === "deletePod") this.#options.expectations.cancelEviction(action.pod);
+      if (action.kind === "evict" || action.kind === "deletePod") {
+        this.#options.queuedEvictions.take(action.pod);
+        this.#options.expectations.cancelEviction(action.pod);
+      }
       if (action.kind === "releasePod") this.#options.expectations.cancelRelease(action.pod);
       if (isFinal) rollout.results.set(action.key, { ok: false, ...problemOf(error), operationId });
     }

@@ -1,18 +1,19 @@
 /** Carries out one action through the ports. */
 import type { Action, HookCall } from "../decide/actions.ts";
-import { cameDuringDrain } from "../decide/drain/returning-pods.ts";
 import { transientError, RolloutError } from "../../lib/errors.ts";
 import type { ClusterIndex } from "../model/index/cluster-index.ts";
 import { keepsDisks } from "../model/in-place.ts";
 import { isOutOfService } from "../model/node-state.ts";
 import type { Group, Member } from "../model/cloud.ts";
 import type { Node, Pod, Workload } from "../model/cluster.ts";
-import type { EvictionReply, Ports } from "../ports.ts";
+import type { Ports } from "../ports.ts";
 import type { ActiveRollout } from "./active-rollout.ts";
 import type { EtcdPoller } from "./etcd-poller.ts";
 import { saveDiagnostics } from "./diagnostics.ts";
 import { verifyDrained } from "./verify-drained.ts";
 import type { ExpectationsTracker } from "./expectations.ts";
+import type { QueuedEvictions } from "./queued-evictions.ts";
+import { removePod } from "./remove-pod.ts";
 import { nodeOfServer, serverIdsOf } from "../model/server-node-match.ts";
 import { etcdReadProblem, hostOf, memberLossProblem } from "../decide/control-plane/etcd.ts";
 import { nameOf, type Server } from "../decide/pool-members.ts";
@@ -27,8 +28,10 @@ export interface ActionDependencies {
   readonly ports: Ports;
   readonly index: ClusterIndex;
   readonly expectations: ExpectationsTracker;
+  readonly queuedEvictions: QueuedEvictions;
   readonly etcd: EtcdPoller;
   readonly clusterName: string;
+  readonly signal: AbortSignal;
   /** Throws unless this runner may change anything now. */
   readonly requireLock: () => void;
 }
@@ -86,19 +89,6 @@ async function stopServer(deps: ActionDependencies, goal: Goal, server: Server):
   await verifyQuorum(deps, goal, { pick: (members) => etcdMembersOn(members, hostOf(server)), leaves: false });
   deps.requireLock();
   await driver.stopServer(server.member.id);
-}
-
-/** Fewer rules protect a pod that is not Ready, so a watch that lags must not get a Ready one past them. */
-async function evictOrDelete(
-  { ports: { cluster }, requireLock }: ActionDependencies,
-  { kind, pod }: ActionOf<"evict" | "deletePod">,
-): Promise<EvictionReply> {
-  if (!pod.ready && (await cluster.readPod(pod))?.ready)
-    return { kind: "refused", by: "server", message: "the pod has just become Ready" };
-  requireLock();
-  if (kind === "evict") return cluster.evict(pod);
-  await cluster.deletePod(pod);
-  return { kind: "accepted" };
 }
 
 export class ActionExecutor {
@@ -187,7 +177,7 @@ export class ActionExecutor {
         return this.#dryRunEviction(action.pod);
       case "evict":
       case "deletePod":
-        return this.#removePod(action, rollout);
+        return removePod(this.#deps, action, rollout);
       case "bindPod":
         return ports.cluster.bindPod(action.pod, action.nodeName);
       case "releasePod":
@@ -249,22 +239,6 @@ export class ActionExecutor {
   async #dryRunEviction(pod: Pod): Promise<void> {
     const { ports, expectations } = this.#deps;
     if (await ports.cluster.webhookDeniesEviction(pod)) expectations.guardedWork.add(pod.uid);
-  }
-
-  async #removePod(action: ActionOf<"evict" | "deletePod">, rollout: ActiveRollout): Promise<void> {
-    const { ports, expectations } = this.#deps;
-    const { pod } = action;
-    // A stale eviction would spend the budget of a successor with the same name.
-    if (!expectations.isStillLive(pod.uid)) return;
-    // The budget is looked up again, because the action's copy dates from before the eviction waited in its queue.
-    const [budget] = this.#deps.index.budgetsOf(this.#deps.index.pods.get(pod.uid) ?? pod);
-    const reply = await evictOrDelete(this.#deps, action);
-    expectations.recordEvictionReply(pod, reply, budget, ports.clock.now());
-    if (reply.kind !== "accepted") return;
-    rollout.podsMoved++;
-    const node = this.#deps.index.nodes.get(pod.nodeName ?? "");
-    // A pod that returns after each eviction would otherwise keep resetting the drain's timeout.
-    if (!cameDuringDrain(pod, node)) rollout.lastMoveAt = ports.clock.now();
   }
 
   async #runHooks({ hooks, context }: HookCall, rollout: ActiveRollout): Promise<void> {

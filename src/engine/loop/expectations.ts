@@ -165,7 +165,6 @@ export class ExpectationsTracker implements Expectations {
     this.#releasedPods.cancelWrite(uid, this.#cluster.pods.get(uid));
   }
 
-  /** With no reply, the request may or may not have arrived. */
   cancelEviction(pod: Pod): void {
     this.evicted.delete(pod.uid);
   }

@@ -25,6 +25,7 @@ import { EtcdPoller } from "./etcd-poller.ts";
 import { ReconcileTrigger } from "./reconcile-trigger.ts";
 import { BackgroundSimulations, type Simulate } from "./background-simulations.ts";
 import { ExpectationsTracker } from "./expectations.ts";
+import { QueuedEvictions } from "./queued-evictions.ts";
 
 /**
  * Bursts of events share one decision. Each decision visits every node of the rolling pools, so the gap grows with the
@@ -52,6 +53,7 @@ export class ReconcileLoop {
   readonly #options: ReconcileLoopOptions;
   readonly #index = new ClusterIndex();
   readonly #expectations = new ExpectationsTracker(this.#index);
+  readonly #queuedEvictions = new QueuedEvictions(this.#index);
   readonly #cloud: CloudPoller;
   readonly #etcd: EtcdPoller;
   readonly #dispatcher: ActionDispatcher;
@@ -94,6 +96,7 @@ export class ReconcileLoop {
       ports,
       index,
       expectations: this.#expectations,
+      queuedEvictions: this.#queuedEvictions,
       clusterName,
       requireLock,
       cloud,
@@ -171,13 +174,20 @@ export class ReconcileLoop {
     const wentDown = change.kind === "node" && !change.object.ready && this.#index.nodes.get(change.object.name)?.ready;
     const isNewPod = change.kind === "pod" && !this.#index.pods.has(change.object.uid);
     const now = this.#options.ports.clock.now();
-    this.#index.apply(change);
+    if (change.kind === "pod") this.#applyPodChange(change, now);
+    else this.#index.apply(change);
     this.#simulations?.observe(change);
-    if (change.kind === "pod") this.#expectations.observe(change.object, change.removed === true, now);
     for (const { timings } of this.#options.rollouts) timings.observe(change, isNewPod, now);
     for (const recorder of this.#eventRecorders) recorder.onClusterChange?.(change, this.#index);
     if ((isNewNode || wentDown) && this.#cloud.view) void this.#cloud.refresh();
     this.wake();
+  }
+
+  #applyPodChange(change: ClusterChange & { kind: "pod" }, now: number): void {
+    const [pod, isGone] = [change.object, change.removed === true];
+    if (!this.#expectations.evicted.has(pod.uid)) this.#queuedEvictions.observePod(pod, isGone);
+    this.#index.apply(change);
+    this.#expectations.observe(pod, isGone, now);
   }
 
   /** Returns the time at which the next reconcile is due. */
@@ -229,6 +239,7 @@ export class ReconcileLoop {
     const rollouts = [...this.#options.rollouts];
     const journals = this.#journals;
     this.#expectations.prune();
+    this.#queuedEvictions.observeNodes(cloud);
     this.#etcd.ensurePolling();
     this.#simulations?.start({ now, cloud, journals, apiVersion: this.#apiVersion });
     const decision = decide({

@@ -24,6 +24,8 @@ export class OutcomeRules {
   /** A run that only adds servers takes nothing from any workload. */
   #hasTakenServers = false;
   #isStarting = false;
+  /** A rollout begins with its first write other than the lock's, since a run that ends earlier leaves no record. */
+  #hasWritten = false;
   #plan: (PoolPlan & { hasWritten: boolean }) | undefined;
 
   constructor(world: World, findings: Findings, availability: AvailabilityTracker) {
@@ -42,7 +44,7 @@ export class OutcomeRules {
       // A run takes its baseline between its lock and its first other write, which an outage may hold up.
       if (kind === "lock.acquire" || this.#isStarting) this.#exemptPodsOnDownNodes();
       if (kind === "lock.acquire") this.#isStarting = true;
-      else if (phase === "after" && !/^lock\./.test(kind)) this.#isStarting = false;
+      else if (phase === "after" && !/^lock\./.test(kind)) [this.#isStarting, this.#hasWritten] = [false, true];
       if (this.#plan?.verdict !== "blocked" || this.#plan.hasWritten || phase !== "after" || /^lock\./.test(kind))
         return;
       this.#plan.hasWritten = true;
@@ -67,7 +69,9 @@ export class OutcomeRules {
     const { nodes, pods } = this.#world.store;
     for (const pod of pods.values().filter(({ nodeName = "" }) => nodes.get(nodeName)?.ready === false)) {
       const tracked = this.#availability.workloads.get(workloadOf(pod));
-      if (tracked) this.#before?.set(tracked, Math.min(this.#before.get(tracked) ?? 0, tracked.serving.size));
+      if (!tracked) continue;
+      this.#before?.set(tracked, Math.min(this.#before.get(tracked) ?? 0, tracked.serving.size));
+      if (!this.#hasWritten) tracked.best = tracked.serving.size;
     }
   }
 
@@ -96,6 +100,7 @@ export class OutcomeRules {
   forgetRollout() {
     this.#before = undefined;
     this.#hasTakenServers = false;
+    this.#hasWritten = false;
   }
 
   /** The stop has told the operator about these workloads, so the next run is not blamed for them. */

@@ -1,5 +1,6 @@
 /** Plans the drains of all pools in one pass, because the pools share workloads, budgets and capacity. */
 import { type LeavingTaintStrength, leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
+import { workloadIdOf } from "../../model/pods.ts";
 import type { Problem } from "../../../lib/errors.ts";
 import { keepInService, isServerEmpty, cordonAndDrain } from "../scale-down/leaving-nodes.ts";
 import { inServiceTaintOf } from "../scale-down/leaving-taint.ts";
@@ -177,7 +178,7 @@ class DrainPass {
       backlog,
     );
     const atLastResort = ungated.filter(({ pool }) => !claims.finishing.freesServerIn(pool));
-    if (recovery.missingPods.size === 0 && !this.#isEvicting()) {
+    if (!this.#mayRecoverByWaiting() && !this.#isEvicting()) {
       this.#emptyOneNodeForRemoval(atLastResort, disruptionChecks);
       if (this.#isEvicting()) return undefined;
     }
@@ -191,27 +192,43 @@ class DrainPass {
     return this.#poolStates.some(({ pool }) => pool.plan.actions.some(({ kind }) => kind === "evict"));
   }
 
+  #mayGainRoom({ pool, emptied, capacityComing }: PoolDrainState): boolean {
+    const drains = this.#drainsIn(pool);
+    return capacityComing || emptiedNodesBlockScheduling({ pool, drains, emptied }, this.#context.placements);
+  }
+
+  /** A run that ends halfway through emptying a node leaves Pending pods that only the rest of that drain can help. */
+  #mayRecoverByWaiting(): boolean {
+    const { recovery, placements } = this.#context;
+    const missing = recovery.missingPods.values().reduce((sum, count) => sum + count, 0);
+    if (missing === 0) return false;
+    return (
+      missing > placements.unschedulableReplacements.length ||
+      this.#poolStates.some((each) => this.#drainsIn(each.pool).some(({ moving }) => moving) || this.#mayGainRoom(each))
+    );
+  }
+
   #emptyOneNodeForRemoval(ungated: readonly PoolDrainState[], checks: DisruptionChecks): void {
-    const { placements, health } = this.#context;
+    const { placements, health, recovery } = this.#context;
+    const pending = placements.unschedulableReplacements.filter((pod) => recovery.missingPods.has(workloadIdOf(pod)));
     const { pool, emptied = [] } =
       ungated.find(
         ({ pool, capacityComing }) =>
           !capacityComing && this.#drainsIn(pool).some(({ unschedulable }) => unschedulable.length > 0),
       ) ?? {};
-    if (pool) emptyOneNodeForRemoval({ pool, drains: this.#drainsIn(pool), emptied }, { placements, health, checks });
+    if (pool)
+      emptyOneNodeForRemoval({ pool, drains: this.#drainsIn(pool), emptied }, { placements, health, checks, pending });
   }
 
   /** Moving a pod twice is the last resort, for when neither a boot nor a removal will bring the room. */
   #findRoomToMake(ungated: readonly PoolDrainState[], checks: DisruptionChecks): RoomToMake | undefined {
     const { placements, health } = this.#context;
-    const mayGainRoom = ({ pool, emptied, capacityComing }: PoolDrainState): boolean =>
-      capacityComing || emptiedNodesBlockScheduling({ pool, drains: this.#drainsIn(pool), emptied }, placements);
     const pools = ungated.map(({ pool }) => pool);
     const pods = [
       ...placements.unschedulableReplacements,
       ...pools.flatMap((pool) => this.#drainsIn(pool).flatMap(({ unschedulable }) => unschedulable)),
     ];
-    if (pods.length === 0 || ungated.some(mayGainRoom)) return undefined;
+    if (pods.length === 0 || ungated.some((poolState) => this.#mayGainRoom(poolState))) return undefined;
     return findRoomToMake({ pools, placements, health, checks }, pods);
   }
 

@@ -39,6 +39,8 @@ export interface RemoveFirstContext {
   readonly placements: Placements;
   readonly health: WorkloadHealth;
   readonly checks: DisruptionChecks;
+  /** These moved pods fit on no node, so a removal must bring room for them too. */
+  readonly pending: readonly Pod[];
 }
 
 /** Each of these pods could be spared alone. This tells whether their workloads and budgets can spare them all. */
@@ -68,7 +70,7 @@ export function emptyOneNodeForRemoval({ pool, drains, emptied }: RemoveFirstInp
     const isLastOfGroup = emptied.filter((other) => other.group === group).length + 1 === group.members.length;
     if (!isIndividuallyRemovable(server) && !isLastOfGroup) continue;
     const scheduler = context.placements.schedulerWithout(pool, [...emptied, server], true);
-    if (!pods.every((pod) => scheduler.reserve(pod))) continue;
+    if (![...context.pending, ...pods].every((pod) => scheduler.reserve(pod))) continue;
     if (pool.bounds.maxSurge === 0 && !server.outdated) pool.plan.warn("PodUnschedulable", PENDING_FOR_A_BOOT);
     for (const pod of pods) evict(pool, pod);
     return;

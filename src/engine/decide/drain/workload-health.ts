@@ -11,7 +11,7 @@ const increment = (counts: Map<string, number>, key: string): void => void count
  * Lists the nodes that are down, whose pods may still read as Ready. Kubernetes takes up to a minute to notice a server
  * that is off, and the watch of the pods may lag behind that of the nodes.
  */
-function deadNodes({ cloud, cluster }: Snapshot): Set<string> {
+export function deadNodes({ cloud, cluster }: Pick<Snapshot, "cloud" | "cluster">): Set<string> {
   const names = new Set(cluster.missingNodes());
   for (const { name, ready } of cluster.nodes.values()) if (!ready) names.add(name);
   for (const { members, staleNodes } of cloud.groups.values()) {

@@ -1,0 +1,53 @@
+import { deadNodes } from "../decide/drain/workload-health.ts";
+import type { CloudView } from "../model/cloud.ts";
+import type { Pod } from "../model/cluster.ts";
+import type { ClusterView } from "../model/index/cluster-index.ts";
+import { isHealthy, workloadIdOf } from "../model/pods.ts";
+
+/**
+ * Holds the evictions that are decided and not yet sent. Each counted on the other pods of its workload and budget, so
+ * it is withdrawn if one of those goes down meanwhile, and the next decision takes it up afresh.
+ */
+export class QueuedEvictions {
+  readonly #cluster: ClusterView;
+  /** Maps a pod's UID to the ids of its workload and budgets. */
+  readonly #queued = new Map<string, readonly string[]>();
+  #deadNodes = new Set<string>();
+
+  constructor(cluster: ClusterView) {
+    this.#cluster = cluster;
+  }
+
+  add(pod: Pod): void {
+    this.#queued.set(pod.uid, this.#idsOf(pod));
+  }
+
+  /** Takes the eviction off the queue, and returns false if it has been withdrawn. */
+  take({ uid }: Pod): boolean {
+    return this.#queued.delete(uid);
+  }
+
+  /** The index must not have the change yet. */
+  observePod(pod: Pod, isGone: boolean): void {
+    const before = this.#cluster.pods.get(pod.uid);
+    if (before && (isGone || !isHealthy(pod))) this.#withdrawFor([before]);
+  }
+
+  /** Call this before each decision, which counts the pods of these nodes as down. */
+  observeNodes(cloud: CloudView): void {
+    const before = this.#deadNodes;
+    this.#deadNodes = deadNodes({ cloud, cluster: this.#cluster });
+    for (const name of this.#deadNodes.difference(before))
+      this.#withdrawFor([...this.#cluster.loadOf(name).movable.keys()]);
+  }
+
+  #withdrawFor(pods: readonly Pod[]): void {
+    const lost = new Set(pods.filter(isHealthy).flatMap((pod) => this.#idsOf(pod)));
+    if (lost.size === 0) return;
+    for (const [uid, ids] of this.#queued) if (ids.some((id) => lost.has(id))) this.#queued.delete(uid);
+  }
+
+  #idsOf(pod: Pod): string[] {
+    return [workloadIdOf(pod), ...this.#cluster.budgetsOf(pod).map(({ id }) => id)];
+  }
+}
