@@ -282,6 +282,16 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["stopped", "stopped", "rolledBack"],
     ],
+    "evicts no second replica while the reply to the first one's eviction is lost": [
+      {
+        seed: 963_630,
+        kind: "grow",
+        hasHazards: true,
+        pace: "auto",
+        faults: [after("secondRunner", 40), after("deletedServer", 9), at("lostReplies", 13)],
+      },
+      ["done"],
+    ],
     "paces a workload from what it had when a run first reached the cluster": [
       {
         seed: 95_470,

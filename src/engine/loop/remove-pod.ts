@@ -68,7 +68,10 @@ export async function removePod(
 ): Promise<void> {
   const { ports, index, expectations, queuedEvictions } = deps;
   const { pod } = action;
-  if (!queuedEvictions.take(pod)) return expectations.cancelEviction(pod);
+  if (!queuedEvictions.take(pod)) {
+    expectations.cancelEviction(pod);
+    return;
+  }
   // A stale eviction would spend the budget of a successor with the same name.
   if (!expectations.isStillLive(pod.uid)) return;
   // The budget is looked up again, because the action's copy dates from before the eviction waited in its queue.

@@ -259,6 +259,7 @@ export interface Volume {
   /** "namespace/name" of the claim bound to it. */
   readonly claim: string | undefined;
   readonly claimUid: string | undefined;
+  readonly createdAt?: number | undefined;
   readonly nodeAffinity: NodeTerms | undefined;
   /** The volume is `local`, or a `hostPath` that holds data, so each node that mounts it has its own copy. */
   readonly onHost: boolean;

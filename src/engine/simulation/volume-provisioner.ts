@@ -35,7 +35,7 @@ export class VolumeProvisioner {
   }
 
   #provisionFor({ namespace, claims, nodeName = "" }: Pod): void {
-    const { store } = this.#env;
+    const { store, clock } = this.#env;
     const labels = store.nodes.get(nodeName)?.labels ?? {};
     for (const claim of claims.map((name) => `${namespace}/${name}`)) {
       const template = this.#unbound.get(claim);
@@ -43,7 +43,7 @@ export class VolumeProvisioner {
       this.#unbound.delete(claim);
       const key = template.nodeAffinity?.[0]?.[0]?.key ?? HOSTNAME;
       const own = { name: `pv-${store.serial()}`, nodeAffinity: [selectorOf({ [key]: labels[key] ?? nodeName })] };
-      store.apply({ kind: "volume", object: { ...template, ...own } });
+      store.apply({ kind: "volume", object: { ...template, ...own, createdAt: clock.now() } });
     }
   }
 }

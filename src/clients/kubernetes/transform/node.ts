@@ -24,7 +24,7 @@ const taintsOf = ({ taints = [], unschedulable }: NonNullable<RawNode["spec"]>):
 const isReadAnnotation = (key: string): boolean =>
   key.startsWith("node-rollout/") || key === NO_SCALE_DOWN || CLUSTER_API_ANNOTATIONS.includes(key);
 
-const timeOf = (text: string | undefined): number | undefined => (text ? Date.parse(text) : undefined);
+export const timeOf = (text: string | undefined): number | undefined => (text ? Date.parse(text) : undefined);
 
 export function transformNode({ metadata, spec = {}, status = {} }: RawNode): Node {
   const { name, uid, resourceVersion, labels = {} } = metadata;

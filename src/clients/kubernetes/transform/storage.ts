@@ -1,6 +1,7 @@
 import type { VolumeAttachment, CsiNode, Volume } from "../../../engine/model/cluster.ts";
 import type { RawAttachment, RawCsiNode, RawVolume } from "../api-types.ts";
 import { isDataHostPath } from "./host-paths.ts";
+import { timeOf } from "./node.ts";
 import { transformNodeTerms } from "./selectors.ts";
 
 const UNBOUND = new Set<string | undefined>(["Available", "Released", "Failed"]);
@@ -18,6 +19,7 @@ export function transformVolume({ metadata, spec = {}, status = {} }: RawVolume)
     name: metadata.name,
     claim: claimRef?.name && `${claimRef.namespace ?? ""}/${claimRef.name}`,
     claimUid: claimRef?.uid,
+    createdAt: timeOf(metadata.creationTimestamp),
     nodeAffinity: transformNodeTerms(spec.nodeAffinity?.required),
     onHost: isOnHost(spec),
     driver: csi?.driver,

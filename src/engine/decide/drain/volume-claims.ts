@@ -37,10 +37,14 @@ function isFirstToLoseData(pool: PoolContext, pod: Pod, health: WorkloadHealth):
   const id = workloadIdOf(pod);
   const pods = [...(cluster.replicas.get(id)?.pods ?? [])];
   // A pod is missing for a moment while its claims are replaced. An ordered StatefulSet also holds back later ones.
-  if (pods.length < health.desired(id) && !cluster.workloads.get(id)?.ordered) return false;
+  const isOrdered = cluster.workloads.get(id)?.ordered;
+  if (pods.length < health.desired(id) && !isOrdered) return false;
   const { discardedVolumes } = localDataOf(pool);
+  // The newest volume goes first where the StatefulSet allows it, because its replica may not have restored its data yet.
+  const volumeCreatedAt = (each: Pod): number =>
+    isOrdered ? 0 : Math.max(0, ...cluster.volumesOf(each).map(({ createdAt = 0 }) => createdAt));
   const comesLater = (other: Pod): boolean =>
-    other.name > pod.name &&
+    (volumeCreatedAt(pod) - volumeCreatedAt(other) || Number(other.name > pod.name)) > 0 &&
     !other.isReplacingClaims &&
     cluster.volumesOf(other).some((each) => discardedVolumes.has(each));
   return pods.every((other) => other === pod || isHealthy(other) || comesLater(other));

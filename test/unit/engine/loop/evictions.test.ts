@@ -19,6 +19,7 @@ describe("an eviction whose reply is lost", () => {
       sim.world.calls.intercept(lose, { reads: true });
       const goal = sim.goal("workers", { rollout });
       assert.equal((await roll(sim, goal)).kind, "done");
+      assert.equal(sim.world.calls.counts["cluster.evict"], 8);
       assert.equal(sim.checker.record().lowestReady["Deployment default/web"], 1);
       assert.deepEqual(sim.checker.violations(goal), []);
     });
