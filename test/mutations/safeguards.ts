@@ -24,6 +24,13 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["an eviction with no reply still counts", "return !current || !isLive(current);", "return false;"],
     ["a queued eviction is withdrawn for a lost pod", "this.#withdrawFor([before]);", "return;"],
     ["a queued eviction is withdrawn for a dead node", "this.#queuedEvictions.observeNodes(cloud);", ""],
+    ["a withdrawn eviction no longer counts", "expectations.cancelEviction(pod);", "", "removePod"],
+    ["a half-emptied node's webhook replicas may go", "all.difference(unschedulableWorkloads)", "all"],
+    [
+      "a half-emptied node waits for no slow start",
+      "placements.unschedulableWorkloads.has(queue.replicas.id)",
+      "false",
+    ],
   ),
   ...caughtBy(
     ["engine/decide/auto-unavailable"],

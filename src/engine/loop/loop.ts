@@ -179,8 +179,14 @@ export class ReconcileLoop {
     this.#simulations?.observe(change);
     for (const { timings } of this.#options.rollouts) timings.observe(change, isNewPod, now);
     for (const recorder of this.#eventRecorders) recorder.onClusterChange?.(change, this.#index);
-    if ((isNewNode || wentDown) && this.#cloud.view) void this.#cloud.refresh();
+    if (isNewNode || wentDown) this.#onNodeJoinedOrDown();
     this.wake();
+  }
+
+  #onNodeJoinedOrDown(): void {
+    if (!this.#cloud.view) return;
+    this.#queuedEvictions.observeNodes(this.#cloud.view);
+    void this.#cloud.refresh();
   }
 
   #applyPodChange(change: ClusterChange & { kind: "pod" }, now: number): void {

@@ -33,7 +33,7 @@ export class QueuedEvictions {
     if (before && (isGone || !isHealthy(pod))) this.#withdrawFor([before]);
   }
 
-  /** Call this before each decision, which counts the pods of these nodes as down. */
+  /** The pods of a node that is down may read as Ready for a minute more. */
   observeNodes(cloud: CloudView): void {
     const before = this.#deadNodes;
     this.#deadNodes = deadNodes({ cloud, cluster: this.#cluster });

@@ -44,11 +44,16 @@ export class DisruptionChecks {
   readonly #disrupted: Set<string>;
   readonly #webhookBackends: ReadonlySet<string>;
 
-  constructor(snapshot: Snapshot, health: WorkloadHealth, { missingPods }: WorkloadRecovery, { all }: WebhookBackends) {
+  constructor(
+    snapshot: Snapshot,
+    health: WorkloadHealth,
+    { missingPods }: WorkloadRecovery,
+    { paced }: WebhookBackends,
+  ) {
     const { cluster } = snapshot;
     this.#snapshot = snapshot;
     this.#health = health;
-    this.#webhookBackends = all;
+    this.#webhookBackends = paced;
     this.#disrupted = new Set(missingPods.keys());
     for (const id of missingPods.keys()) {
       const [pod] = cluster.replicas.get(id)?.pods ?? [];

@@ -1,5 +1,6 @@
 /** Plans the drains of all pools in one pass, because the pools share workloads, budgets and capacity. */
 import { type LeavingTaintStrength, leavingTaintOf, nodeStateOf } from "../../model/node-state.ts";
+import type { Pod } from "../../model/cluster.ts";
 import { workloadIdOf } from "../../model/pods.ts";
 import type { Problem } from "../../../lib/errors.ts";
 import { keepInService, isServerEmpty, cordonAndDrain } from "../scale-down/leaving-nodes.ts";
@@ -151,8 +152,8 @@ class DrainPass {
 
   /** Returns the room that is being made, if any is. */
   #evict(): RoomToMake | undefined {
-    const { snapshot, recovery, health } = this.#context;
-    const webhookBackends = webhookBackendsOf(snapshot, health, recovery);
+    const { snapshot, recovery, health, placements } = this.#context;
+    const webhookBackends = webhookBackendsOf(snapshot, health, recovery, placements.unschedulableWorkloads);
     const ungated = this.#poolStates.filter((poolState) => !this.#isGateClosed(poolState));
     for (const { pool, started, gate } of this.#poolStates)
       if (gate !== "held") planClaimReplacements(pool, started, health);
@@ -197,20 +198,24 @@ class DrainPass {
     return capacityComing || emptiedNodesBlockScheduling({ pool, drains, emptied }, this.#context.placements);
   }
 
+  #unschedulableMissingPods(): Pod[] {
+    const { placements, recovery } = this.#context;
+    return placements.unschedulableReplacements.filter((pod) => recovery.missingPods.has(workloadIdOf(pod)));
+  }
+
   /** A run that ends halfway through emptying a node leaves Pending pods that only the rest of that drain can help. */
   #mayRecoverByWaiting(): boolean {
-    const { recovery, placements } = this.#context;
-    const missing = recovery.missingPods.values().reduce((sum, count) => sum + count, 0);
+    const missing = this.#context.recovery.missingPods.values().reduce((sum, count) => sum + count, 0);
     if (missing === 0) return false;
     return (
-      missing > placements.unschedulableReplacements.length ||
+      missing > this.#unschedulableMissingPods().length ||
       this.#poolStates.some((each) => this.#drainsIn(each.pool).some(({ moving }) => moving) || this.#mayGainRoom(each))
     );
   }
 
   #emptyOneNodeForRemoval(ungated: readonly PoolDrainState[], checks: DisruptionChecks): void {
-    const { placements, health, recovery } = this.#context;
-    const pending = placements.unschedulableReplacements.filter((pod) => recovery.missingPods.has(workloadIdOf(pod)));
+    const { placements, health } = this.#context;
+    const pending = this.#unschedulableMissingPods();
     const { pool, emptied = [] } =
       ungated.find(
         ({ pool, capacityComing }) =>

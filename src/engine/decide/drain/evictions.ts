@@ -308,6 +308,8 @@ class EvictionPlanner {
     }
     const window = windows.get(pool);
     if (!window || !pod.ready) return undefined;
+    // A sibling that fits nowhere will widen no window, and may need this pod's node to be emptied.
+    if (placements.unschedulableWorkloads.has(queue.replicas.id) && !placements.fits(pod)) return undefined;
     if (window.canary) return { kind: "canarySoak" };
     if (window.used >= windowSizeFor(window.healthyPods)) return { kind: "slowStart" };
     // Each workload moves one pod first, because an image can break one workload and spare the rest.

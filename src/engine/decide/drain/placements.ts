@@ -36,6 +36,7 @@ export class Placements {
   readonly nodesToUncordon = new Set<string>();
   /** These replacements of moved pods fit on no node. */
   readonly unschedulableReplacements: Pod[] = [];
+  readonly unschedulableWorkloads: ReadonlySet<string>;
   /** Counts the pods that exist or soon will, and have no node. */
   readonly unbound: number;
   readonly #snapshot: Snapshot;
@@ -73,6 +74,7 @@ export class Placements {
     }
     if (unplaced.length > 0) this.#yieldToPendingPods(unplaced);
     this.#returnPodsToTheirData();
+    this.unschedulableWorkloads = new Set(this.unschedulableReplacements.map(workloadIdOf));
   }
 
   get mayPreempt(): boolean {

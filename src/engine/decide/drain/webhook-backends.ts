@@ -6,7 +6,8 @@ import type { WorkloadRecovery } from "./workload-recovery.ts";
 
 /** The workloads behind admission webhooks. While one is down, evictions go unchecked or replacements are refused. */
 export interface WebhookBackends {
-  readonly all: ReadonlySet<string>;
+  /** These move one replica at a time. A replica that fits nowhere is not waited for, as it may need the others gone. */
+  readonly paced: ReadonlySet<string>;
   /** These backends have one replica. */
   readonly singleReplica: ReadonlySet<string>;
   /** The rollout's own move has left this backend with no healthy pod. */
@@ -17,6 +18,7 @@ export function webhookBackendsOf(
   { cluster, expectations }: Snapshot,
   health: WorkloadHealth,
   { missingPods }: WorkloadRecovery,
+  unschedulableWorkloads: ReadonlySet<string>,
 ): WebhookBackends {
   const { webhooks } = cluster;
   const pods = webhooks.flatMap(({ namespace, selector }) => cluster.podsMatching([namespace], selector));
@@ -26,5 +28,9 @@ export function webhookBackendsOf(
     const pod = health.healthy(id) === 0 ? expectations.moves.get(id)?.evictedPods.at(-1) : undefined;
     return webhooks.some(({ namespace, selector }) => pod?.namespace === namespace && matches(selector, pod.labels));
   });
-  return { all, singleReplica: new Set([...all].filter((id) => health.desired(id) === 1)), down };
+  return {
+    paced: all.difference(unschedulableWorkloads),
+    singleReplica: new Set([...all].filter((id) => health.desired(id) === 1)),
+    down,
+  };
 }

@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { transientError } from "../../../../src/lib/errors.ts";
+import { selectorOf } from "../../../../src/engine/model/selectors.ts";
+import { budget } from "../../../support/objects.ts";
 import { adopted, deployment, launch, roll } from "../../../support/model/index.ts";
 
 const rollout = { maxSurge: "100%", soak: "0s", canarySoak: "0s" };
@@ -28,34 +30,75 @@ describe("an eviction whose reply is lost", () => {
 
 describe("evictions that wait in their budget's queue", () => {
   const LOSSES = {
-    "another pod of the workload fails": ({ store }, pods) => {
+    "pods under that budget fail": ({ store }, pods) => {
       for (const { uid } of pods) store.updatePod(uid, { ready: false });
+      return () => pods.forEach(({ uid }) => store.updatePod(uid, { ready: true }));
     },
-    "the server of another pod is stopped": ({ store, servers }, [pod]) =>
-      servers.stop(store.nodes.get(pod.nodeName).serverId),
+    "the server of such pods is stopped": ({ store, servers }, [pod]) => {
+      const { serverId } = store.nodes.get(pod.nodeName);
+      servers.stop(serverId);
+      return () => servers.recover(serverId);
+    },
   };
   for (const [loss, lose] of Object.entries(LOSSES)) {
-    it(`are withdrawn when ${loss}, which the budget does not show yet`, async () => {
-      const workloads = [deployment("web", 24, { maxUnavailable: 12 })];
-      const timing = { callMs: 2000, budgetLagMs: 60_000 };
-      const sim = await adopted({ pools: { workers: 2 }, workloads, timing });
-      // A server that is off must not lose its pods meanwhile, or that loss would withdraw the evictions.
-      sim.world.calls.intercept(({ kind }) => {
+    it(`are withdrawn when ${loss}, and go on once those are back`, async () => {
+      const sim = await adopted({
+        pools: { workers: 2 },
+        workloads: [
+          deployment("web", 8, { on: ["workers-blue-0"] }),
+          deployment("api", 12, { on: ["workers-blue-1"] }),
+        ],
+        budgets: [budget("all", { selector: [], maxUnavailable: 8 })],
+        timing: { callMs: 2000, budgetLagMs: 60_000 },
+      });
+      const { promise: lost, resolve } = Promise.withResolvers();
+      let evictions = 0;
+      sim.world.calls.intercept((call) => {
+        if (isEviction(call) && ++evictions === 1)
+          sim.clock.schedule(1, () => resolve(lose(sim.world, sim.pods("api"))));
+      });
+      // A server that is off must not lose its pods to a taint, or that loss would withdraw the evictions.
+      const allowPatches = sim.world.calls.intercept(({ kind }) => {
         if (kind === "cluster.patchNode" && evictions > 0) throw transientError("KubernetesUnreachable", "It is busy.");
       });
-      let evictions = 0;
-      const { promise: isLost, resolve } = Promise.withResolvers();
-      sim.world.calls.intercept((call) => {
-        if (!isEviction(call) || ++evictions > 1) return;
-        const others = sim.pods("web").filter(({ nodeName }) => !sim.world.store.nodes.get(nodeName)?.cordoned);
-        sim.clock.schedule(1, () => resolve(lose(sim.world, others)));
+      const { outcomes } = launch(sim, [sim.adoption("workers", { revision: "2", inPlace: { method: "reboot" } })]);
+      const undo = await sim.clock.run(lost);
+      await sim.clock.advance(30_000);
+      assert.ok(evictions <= 2, `${evictions} of 8 were sent`);
+      undo();
+      sim.clock.scheduleWithFullDelay(30_000, allowPatches);
+      assert.equal((await sim.clock.run(outcomes))[0].kind, "done");
+    });
+  }
+});
+
+describe("a node whose pods fit nowhere else, when only some of their evictions arrive", () => {
+  const on = (...indexes) => indexes.map((index) => `workers-blue-${index}`);
+  const CLUSTERS = {
+    "a workload": { size: 2, workloads: [deployment("web", 6, { cpu: 1200, maxUnavailable: 3 })] },
+    "a webhook backend": { size: 2, workloads: [deployment("webhook", 6, { cpu: 1200, maxUnavailable: 3 })] },
+    "a workload with no pod on a rebuilt node yet": {
+      size: 3,
+      workloads: [
+        deployment("first", 3, { cpu: 1200, maxUnavailable: 2, on: on(0, 0, 2) }),
+        deployment("second", 2, { cpu: 1200, maxUnavailable: 1, on: on(0, 2) }),
+        deployment("web", 4, { cpu: 1200, maxUnavailable: 3, on: on(1, 1, 1, 2) }),
+      ],
+    },
+  };
+  for (const [name, { size, workloads }] of Object.entries(CLUSTERS)) {
+    it(`is emptied all the same, for ${name}`, async () => {
+      const sim = await adopted({ pools: { workers: size }, workloads });
+      const backends = [{ webhook: "w", namespace: "default", selector: selectorOf({ app: "webhook" }) }];
+      sim.world.store.apply({ kind: "webhooks", backends });
+      let requests = 0;
+      sim.world.calls.intercept(({ kind, phase, subject }) => {
+        if (kind === "cluster.evict" && phase === "before" && subject.includes("web") && ++requests === 2)
+          throw transientError("KubernetesUnreachable", "The connection was reset.");
       });
-      const inPlace = { method: "reboot" };
-      const { kill } = launch(sim, [sim.adoption("workers", { revision: "2", inPlace })]);
-      await sim.clock.run(isLost);
-      await sim.clock.advance(40_000);
-      kill();
-      assert.ok(evictions <= 2, `${evictions} of 12 were sent`);
+      const goal = sim.goal("workers", { inPlace: { method: "rebuild" } });
+      assert.equal((await roll(sim, goal)).kind, "done");
+      assert.deepEqual(sim.checker.violations(goal), []);
     });
   }
 });
