@@ -292,6 +292,20 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["done"],
     ],
+    "takes a node out of its load balancers that registered after its removal was journalled": [
+      {
+        seed: 605_585,
+        kind: "range",
+        ...hard,
+        badImage: "crashes",
+        faults: [at("pausedLock", 4), after("deletedServer", 9), after("cloudOutage", 36)],
+      },
+      ["rolledBack"],
+    ],
+    "keeps the data of two replicas that fail on the new nodes after a soak of zero": [
+      { seed: 873_477, kind: "grow", ...hard, badImage: "crashesLate", faults: [at("cloudOutage", 10)] },
+      ["stopped", "stopped"],
+    ],
     "paces a workload from what it had when a run first reached the cluster": [
       {
         seed: 95_470,

@@ -119,9 +119,13 @@ const causeOf = (end: RunEnd) =>
   "fieldErrors" in end ? end.fieldErrors.map(({ message }) => message).join(" ") : "message" in end ? end.message : "";
 
 /** A run may stop or be refused only if a fault took something away, or if the cluster could never be rolled. */
-function isExplained({ kind, faults }: FaultRun, end: RunEnd) {
+function isExplained({ kind, faults, badImage }: FaultRun, { spec: { rollout } }: Goal, end: RunEnd) {
   // A reboot keeps local volumes, so it cannot empty a node with more of their pods than a budget can spare.
   if (kind === "reboot" && end.kind === "refused" && /down together/.test(causeOf(end))) return true;
+  // An image that fails only after `canarySoak` may have several replicas by then, which stay with their data.
+  const { crashAfterMs = 0 }: FaultyImage = badImage ? BAD_IMAGES[badImage] : {};
+  const failsLate = crashAfterMs > (rollout.canarySoak ?? rollout.soak);
+  if (failsLate && /The rollback then stopped.* Ready to restore it from/.test(causeOf(end))) return true;
   const hasLoss = faults.some(({ name }) => /Server|Node|Journal/.test(name));
   return end.kind !== "interrupted" && hasLoss && /[\w)]\. [A-Z]/.test(causeOf(end));
 }
@@ -138,7 +142,7 @@ function brokenPromises(sim: Scenario, faultRun: FaultRun, goal: Goal, ends: rea
   const floor = [{ ...goal, spec: { ...goal.spec, size: isForgotten ? 1 : goal.spec.size - unavailable - undone } }];
   const losesQuorum = sim.world.etcd.lostQuorum && !hasFault(/Server|Node/) ? ["etcd lost its quorum"] : [];
   if (end.kind !== "done" && end.kind !== "rolledBack") {
-    const unexplained = isExplained(faultRun, end) ? [] : [`it ended ${end.kind}: ${causeOf(end)}`];
+    const unexplained = isExplained(faultRun, goal, end) ? [] : [`it ended ${end.kind}: ${causeOf(end)}`];
     return [...sim.checker.safetyViolations(goal, ...floor), ...losesQuorum, ...unexplained];
   }
   // A repair after a finished rollout goes back only as far as the new image.

@@ -53,6 +53,10 @@ const balancerDependingOn = (pool: PoolContext, node: Node): LoadBalancer | unde
 export const mayExcludeFromBalancers = (pool: PoolContext, node: Node): boolean =>
   pool.snapshot.cluster.loadBalancers.size > 0 && !balancerDependingOn(pool, node);
 
+/** A Node may join the load balancers, or cease to be their last member, even after its removal was journalled. */
+export const hasYetToLeaveBalancers = (pool: PoolContext, server: Server): boolean =>
+  isUp(server) && !isExcludedFromBalancers(server.node.labels) && mayExcludeFromBalancers(pool, server.node);
+
 const exclusions = new WeakMap<PoolContext, Set<Server>>();
 
 /** Drained servers leave the load balancers only up to the number that the pool could afford to remove. */
@@ -109,10 +113,9 @@ function awaitConnectionsEnded({ plan, spec }: PoolContext, { node, nodeState }:
 export function awaitDeregistration(pool: PoolContext, server: Server): boolean {
   const { bounds, operation, forced } = pool;
   if (forced || !isUp(server)) return true;
+  if (hasYetToLeaveBalancers(pool, server)) return false;
   const { node } = server;
-  const isMember = !isExcludedFromBalancers(node.labels);
-  if (isMember && mayExcludeFromBalancers(pool, node)) return false;
-  const balancer = isMember ? balancerDependingOn(pool, node) : undefined;
+  const balancer = isExcludedFromBalancers(node.labels) ? undefined : balancerDependingOn(pool, node);
   // There is no wait for a node that is updated in place or has no successor, since no other member would come.
   if (balancer && !server.outdated && !operation.rollback && bounds.proven + bounds.booting > 0) {
     awaitOtherMember(pool, node, balancer);

@@ -6,6 +6,7 @@ import type { Node } from "../../model/cluster.ts";
 import { groupKey } from "../actions.ts";
 import { deletedHosts, ensureEtcdMemberRemoved, hostOf, reconcileHosts } from "../control-plane/etcd.ts";
 import { cordonAgain, isServerEmpty } from "./leaving-nodes.ts";
+import { hasYetToLeaveBalancers } from "./load-balancers.ts";
 import { isBlockedByLock } from "./locked-servers.ts";
 import { ensureHooksPassed } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
@@ -69,7 +70,9 @@ function requestRemoval(pool: PoolContext, group: Group, batch: readonly ServerR
       ? ![...membership.leaving, ...membership.staying].some((server) => server.group === group)
       : group.size - servers.length === sizeAfter;
   const mayGo = (server: Server): boolean =>
-    isServerEmpty(pool, server) && !(pool.bounds.isBelowMinAvailable && isUp(server));
+    isServerEmpty(pool, server) &&
+    !hasYetToLeaveBalancers(pool, server) &&
+    !(pool.bounds.isBelowMinAvailable && isUp(server));
   const isLocked = servers.some((server) => isBlockedByLock(pool, server));
   if (!isUnchanged || isLocked || (!pool.forced && !servers.every(mayGo))) {
     if (!plan.state.actionsInFlight.has(key)) dropRemovals(pool, batch, false);

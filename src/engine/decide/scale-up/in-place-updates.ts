@@ -10,6 +10,7 @@ import {
 } from "../control-plane/etcd.ts";
 import type { NotReadyReason } from "../../model/node-readiness.ts";
 import { cordonAgain, isServerEmpty } from "../scale-down/leaving-nodes.ts";
+import { hasYetToLeaveBalancers } from "../scale-down/load-balancers.ts";
 import type { UpdateStep } from "../actions.ts";
 import { hookContextOf } from "../hooks.ts";
 import { updateOperation, type PoolContext } from "../pool-context.ts";
@@ -79,9 +80,10 @@ function hasTakenEffect(pool: PoolContext, server: Server, update: InPlaceUpdate
 /** Returns true once the server is confirmed drained, and the journal has the boot id that the update will replace. */
 function ensureReadyForUpdate(pool: PoolContext, server: Server, update: InPlaceUpdate): boolean {
   const { member, node } = server;
-  const isNeeded = pool.bounds.isBelowMinAvailable && isUp(server) && !update.again;
-  // The update is dropped and planned again if the server has gained a pod, lost power or become needed for
-  // availability.
+  const isNeeded =
+    !update.again && isUp(server) && (pool.bounds.isBelowMinAvailable || hasYetToLeaveBalancers(pool, server));
+  // The update is dropped and planned again if the server has gained a pod, lost power, become needed for
+  // availability or joined a load balancer.
   if (!isServerEmpty(pool, server) || member.status === "off" || isNeeded) dropUpdate(pool, update);
   else if (node && !node.cordoned) cordonAgain(pool, { ...server, node });
   else if (hasRestarted(server, update)) replaceUpdate(pool, update, { ...update, bootId: node?.bootId });
