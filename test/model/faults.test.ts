@@ -306,6 +306,25 @@ describe("the engine under faults that once got the better of it", () => {
       { seed: 873_477, kind: "grow", ...hard, badImage: "crashesLate", faults: [at("cloudOutage", 10)] },
       ["stopped", "stopped"],
     ],
+    "leaves unproven nodes in a load balancer that has no other member, through a rollback": [
+      {
+        seed: 975_196,
+        kind: "grow",
+        hasHazards: true,
+        badImage: "daemons",
+        faults: [at("deletedServer", 2), at("deletedServer", 5), after("secondRunner", 17)],
+      },
+      ["rolledBack"],
+    ],
+    "waits for the pods that the run before it freed from a server that was off": [
+      {
+        seed: 673_724,
+        kind: "replace",
+        badImage: "daemons",
+        faults: [at("lostLock", 25), at("lostJournal", 13), after("stoppedServer", 15)],
+      },
+      ["interrupted", "interrupted", "done"],
+    ],
     "paces a workload from what it had when a run first reached the cluster": [
       {
         seed: 95_470,

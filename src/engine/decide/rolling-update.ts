@@ -19,7 +19,7 @@ import { undeletableGroupErrors } from "./preflight/cloud-checks.ts";
 import { setProgress } from "./progress.ts";
 import { QuotaTracker } from "./scale-up/quota.ts";
 import { beginRemovals, reconcileRemovals } from "./scale-down/removal.ts";
-import { isUp, type Server } from "./pool-members.ts";
+import { isDrainStarted, isUp, type Server } from "./pool-members.ts";
 import type { Snapshot } from "./snapshot.ts";
 import { syncTargetToLiveSize } from "./autoscaler/size-range.ts";
 import { awaitServersWithoutNode, powerOffUnreachable } from "./scale-down/unreachable-nodes.ts";
@@ -122,7 +122,10 @@ function journalEvictions({ pool }: DrainedPool): void {
   const { evictingUntil = 0 } = pool.operation;
   if (evictingUntil >= now + EVICTION_STEP_MS / 2) return;
   const others = actions.filter(({ kind }) => kind !== "evict" && kind !== "releasePod");
-  if (others.length === actions.length) return;
+  // A StatefulSet replaces a pod only once it is gone, and the pods of a server that is off go with no eviction.
+  const isLosingPods = (server: Server): boolean =>
+    isDrainStarted(server) && server.load.movable.keys().some(({ deletionDeadline }) => deletionDeadline !== undefined);
+  if (others.length === actions.length && !pool.membership.leaving.some(isLosingPods)) return;
   updateOperation(pool, () => ({ evictingUntil: now + EVICTION_STEP_MS }));
   // Actions do not wait for the journal, so the next decision sends these. A kill in between would hide their moves.
   if (evictingUntil < now) actions.splice(0, actions.length, ...others);

@@ -29,6 +29,8 @@ export class LoadBalancerRules {
   readonly #exposedSince = new Map<string, number>();
   /** Nodes whose servers we have removed or restarted, and which may still read Ready. */
   readonly #halted = new Set<string>();
+  /** By node name: when it was last uncordoned or put back into its load balancers. */
+  readonly #returnedAt = new Map<string, number>();
   #blockedUntil = 0;
 
   constructor(world: World, findings: Findings) {
@@ -39,7 +41,9 @@ export class LoadBalancerRules {
     store.onPod.push((pod) => belongsToNode(pod) && this.#unproven.has(pod.nodeName ?? "") && this.review());
     servers.onChange.push((server, previous) => {
       const isRemoved = previous?.status === "running" && server.status === "deleting";
-      if (isRemoved && findings.isCausedByRunner) this.#onServerHalted(server, "removed");
+      if (!isRemoved || !findings.isCausedByRunner) return;
+      this.#onServerHalted(server, "removed");
+      this.#unproven.delete(server.nodeName);
     });
     servers.onRestart.push((server) => {
       this.#onServerHalted(server, "restarted");
@@ -75,7 +79,11 @@ export class LoadBalancerRules {
   }
 
   #isExposed(node: Node) {
-    return this.#unproven.has(node.name) && !isExcluded(node) && this.#canBeSpared(node);
+    return (
+      this.#unproven.has(node.name) &&
+      !isExcluded(node) &&
+      this.#canBeSpared(node, (other) => !this.#unproven.has(other.name))
+    );
   }
 
   #isHealthy({ name, ready }: Node) {
@@ -92,8 +100,8 @@ export class LoadBalancerRules {
   }
 
   /** A node can be spared if each of its load balancers has another member that is not leaving. */
-  #canBeSpared(node: Node) {
-    const stays = (other: Node) => other.name !== node.name && !isExcluded(other) && !other.cordoned;
+  #canBeSpared(node: Node, counts: (other: Node) => boolean) {
+    const stays = (other: Node) => other.name !== node.name && !isExcluded(other) && !other.cordoned && counts(other);
     const balancers = this.#balancersOf(node);
     return balancers.length > 0 && balancers.every((balancer) => this.#workingNodesOf(balancer).some(stays));
   }
@@ -102,6 +110,8 @@ export class LoadBalancerRules {
     const { name } = node;
     const was = previous !== undefined && isExcluded(previous);
     if (!previous) this.#halted.delete(name);
+    if ((was || previous?.cordoned) && !isExcluded(node) && !node.cordoned)
+      this.#returnedAt.set(name, this.#world.clock.now());
     if (!previous && !node.ready) this.#unproven.set(name, undefined);
     if (this.#findings.isCausedByRunner && !removed && was !== isExcluded(node)) this.#onLabelChange(node);
     if (removed || !isExcluded(node)) this.#excludedAt.delete(name);
@@ -136,7 +146,9 @@ export class LoadBalancerRules {
     if (!node?.ready || wasHalted || this.#balancersOf(node).length === 0) return;
     if (!isExcluded(node)) {
       const text = `server ${name} was ${how} while it was in a load balancer`;
-      if (this.#canBeSpared(node)) this.#findings.add("Prove, then move", text, isForced);
+      // The request may have been on its way when another member came back.
+      const wasMember = (other: Node) => clock.now() - (this.#returnedAt.get(other.name) ?? -Infinity) > WRITE_MS;
+      if (this.#canBeSpared(node, wasMember)) this.#findings.add("Prove, then move", text, isForced);
       return;
     }
     const waitedMs = clock.now() - (this.#excludedAt.get(nodeName) ?? -Infinity);

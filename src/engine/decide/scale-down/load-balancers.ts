@@ -31,9 +31,10 @@ const underservedCache = new WeakMap<PoolContext, UnderservedBalancer[]>();
 const underservedBalancers = (pool: PoolContext): UnderservedBalancer[] =>
   getOrCompute(underservedCache, pool, () => {
     const { loadBalancers, nodes } = pool.snapshot.cluster;
-    // Nodes that have just joined bear no state yet, and would each be excluded on the strength of the others.
+    // An unproven node's state may not show that, and several would each be excluded on the strength of the others.
+    const { staying, leaving } = pool.membership;
     const unproven = new Set(
-      pool.membership.staying.filter(({ readiness }) => readiness === "proving").map(({ node }) => node),
+      [...staying, ...leaving].filter(({ readiness }) => readiness === "proving").map(({ node }) => node),
     );
     return [...loadBalancers.values()].flatMap((balancer) => {
       const [only, another] = nodes
