@@ -325,6 +325,10 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["interrupted", "interrupted", "done"],
     ],
+    "moves no pod off a control-plane node whose only successor was deleted as its drain began": [
+      { seed: 40_447, kind: "controlPlane", ...hard, faults: [after("deletedServer", 29), at("apiOutage", 1)] },
+      [...Array(8).fill("interrupted"), "done"],
+    ],
     "paces a workload from what it had when a run first reached the cluster": [
       {
         seed: 95_470,

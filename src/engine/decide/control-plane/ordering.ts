@@ -50,8 +50,12 @@ export function pickControlPlaneNodeToDrain(
   limit: ReadonlySet<Server> | undefined,
 ): Set<Server> {
   const { membership, bounds } = pool;
-  // The limit only says whether a server may go. The best one is chosen here, and a drain that has begun goes on.
-  const candidates = membership.leaving.filter((server) => isDrainStarted(server) || !limit || limit.size > 0);
+  // The limit only says whether a server may go. The best one is chosen here.
+  const mayAnyGo = !limit || limit.size > 0;
+  // If the only new node is lost, the drain of a working node waits for the next one.
+  const candidates = membership.leaving.filter(
+    (server) => mayAnyGo || (isDrainStarted(server) && isNonContributing(pool, server)),
+  );
   const [next] = candidates
     .filter((server) => isDrainStarted(server) || !limit || limit.has(server) || server.established)
     .toSorted((a, b) => rankOf(pool, a) - rankOf(pool, b));
