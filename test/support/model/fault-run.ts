@@ -175,8 +175,9 @@ function isOver({ world }: Scenario, ends: readonly RunEnd[]) {
   const [last, before] = [ends.at(-1)?.kind, ends.at(-2)?.kind];
   const hasFaultsLeft = ends.filter(({ kind }) => kind !== "interrupted").length <= MAX_FAULTS;
   if (last === undefined || last === "interrupted") return false;
-  // Each hook that hangs, and each loss of the quota, may end one run.
-  const mayBePassing = last !== "rolledBack" && /hook failed: it timed out|quota/i.test(causeOf(ends.at(-1) as RunEnd));
+  // Each hook that hangs, each loss of the quota, and each spell of failing calls may end one run.
+  const mayBePassing =
+    last !== "rolledBack" && /hook failed: it timed out|quota|is unavailable for/i.test(causeOf(ends.at(-1) as RunEnd));
   if (mayBePassing && hasFaultsLeft) return false;
   // A server that was deleted in the last moments is left for the next run to repair.
   const isWhole = world.store.nodes.size === world.servers.all.size;

@@ -1,6 +1,6 @@
 /** Takes each leaving server through its taint, its hooks and its cordon. */
 import type { LeavingTaintStrength, NodeState, NodeStep } from "../../model/node-state.ts";
-import { isDueForExclusion, mayExcludeFromBalancers } from "./load-balancers.ts";
+import { isDueForExclusion, mayExcludeFromBalancers, mayStayExcluded } from "./load-balancers.ts";
 import { isNodeEmpty, lingeringVolumes } from "../drain/drain-rules.ts";
 import { ensureHooksPassed, hookSubjectOf } from "../hooks.ts";
 import { cordonedTaintOf, inServiceTaintOf } from "./leaving-taint.ts";
@@ -66,7 +66,7 @@ function nextStep(pool: PoolContext, server: ServerWithNode, hasHooks: boolean):
  * A node stays in its load balancers until it is empty, since `externalTrafficPolicy: Local` reaches pods through it.
  */
 function isExcluded(pool: PoolContext, server: ServerWithNode): boolean {
-  if (!mayExcludeFromBalancers(pool, server.node)) return false;
+  if (!mayExcludeFromBalancers(pool, server.node)) return mayStayExcluded(pool, server);
   const isDrained = (each: Server): boolean => isDrainStarted(each) && isServerEmpty(pool, each);
   return server.readiness === "proving" || !isUp(server) || isDueForExclusion(pool, server, isDrained);
 }

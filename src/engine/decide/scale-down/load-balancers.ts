@@ -54,6 +54,17 @@ const balancerDependingOn = (pool: PoolContext, node: Node): LoadBalancer | unde
 export const mayExcludeFromBalancers = (pool: PoolContext, node: Node): boolean =>
   pool.snapshot.cluster.loadBalancers.size > 0 && !balancerDependingOn(pool, node);
 
+/** A node in its `preDrain` hooks still gets traffic, so one that has left the load balancers need not return yet. */
+export function mayStayExcluded(pool: PoolContext, { node, nodeState }: ServerWithNode): boolean {
+  if (!nodeState?.excluded || pool.snapshot.cluster.loadBalancers.size === 0) return false;
+  const members = pool.membership.leaving
+    .filter(isUp)
+    .filter((other) => other.nodeState?.step === "preDrain" && !isExcludedFromBalancers(other.node.labels));
+  return underservedBalancers(pool)
+    .filter(({ balancer, onlyNode }) => !onlyNode && matches(balancer.nodeSelector, node.labels))
+    .every(({ balancer }) => members.some((other) => matches(balancer.nodeSelector, other.node.labels)));
+}
+
 /** A Node may join the load balancers, or cease to be their last member, even after its removal was journalled. */
 export const hasYetToLeaveBalancers = (pool: PoolContext, server: Server): boolean =>
   isUp(server) && !isExcludedFromBalancers(server.node.labels) && mayExcludeFromBalancers(pool, server.node);
