@@ -300,6 +300,15 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["interrupted", "stopped", "rolledBack"],
     ],
+    "puts a node back into its load balancer if the other member failed just as it left": [
+      {
+        seed: 510_032,
+        kind: "rebuild",
+        ...hard,
+        faults: [at("pausedLock", 9), after("unreachableNode", 6)],
+      },
+      ["done"],
+    ],
     "paces a workload from what it had when a run first reached the cluster": [
       {
         seed: 95_470,

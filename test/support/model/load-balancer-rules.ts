@@ -31,6 +31,10 @@ export class LoadBalancerRules {
   readonly #halted = new Set<string>();
   /** By node name: when it was last uncordoned or put back into its load balancers. */
   readonly #returnedAt = new Map<string, number>();
+  /** By node name: when it last ceased to be Ready. */
+  readonly #failedAt = new Map<string, number>();
+  /** Load balancers that lost one member to a failure just as we excluded the other, each with that time. */
+  readonly #emptiedAt = new Map<LoadBalancer, number>();
   #blockedUntil = 0;
 
   constructor(world: World, findings: Findings) {
@@ -61,14 +65,27 @@ export class LoadBalancerRules {
     return [...this.#excludedAt.keys()].map((name) => `node ${name} has label ${EXCLUSION}`);
   }
 
-  /** Brings the record of unproven members up to the present. */
+  /** Brings the records of unproven members and emptied load balancers up to the present. */
   review() {
+    if (this.#world.store.loadBalancers.size === 0) return;
+    this.#reviewUnproven();
+    for (const [balancer, since] of this.#emptiedAt) {
+      const isLate = this.#isPastGracePeriod(since);
+      if (isLate) this.#reportEmptied(balancer);
+      if (isLate || !this.#isEmptied(balancer)) this.#emptiedAt.delete(balancer);
+    }
+  }
+
+  #isPastGracePeriod(since = Infinity) {
+    return this.#world.clock.now() - Math.max(since, this.#blockedUntil) > GRACE_PERIOD_MS;
+  }
+
+  #reviewUnproven() {
     const { store, clock } = this.#world;
-    if (store.loadBalancers.size === 0) return;
     for (const [name, earlierBoot] of this.#unproven) {
       const node = store.nodes.get(name);
       const since = this.#exposedSince.get(name);
-      const isLate = clock.now() - Math.max(since ?? Infinity, this.#blockedUntil) > GRACE_PERIOD_MS;
+      const isLate = this.#isPastGracePeriod(since);
       if (isLate) this.#findings.add("Prove, then move", `node ${name} was in a load balancer before it was proven`);
       const isHealthy = node !== undefined && node.bootId !== earlierBoot && this.#isHealthy(node);
       if (isHealthy) this.#halted.delete(name);
@@ -109,13 +126,19 @@ export class LoadBalancerRules {
   #onNode(node: Node, previous: Node | undefined, removed: boolean) {
     const { name } = node;
     const was = previous !== undefined && isExcluded(previous);
-    if (!previous) this.#halted.delete(name);
-    if ((was || previous?.cordoned) && !isExcluded(node) && !node.cordoned)
-      this.#returnedAt.set(name, this.#world.clock.now());
+    if (previous) this.#noteChangeTimes(node, previous);
+    else this.#halted.delete(name);
     if (!previous && !node.ready) this.#unproven.set(name, undefined);
     if (this.#findings.isCausedByRunner && !removed && was !== isExcluded(node)) this.#onLabelChange(node);
     if (removed || !isExcluded(node)) this.#excludedAt.delete(name);
     this.review();
+  }
+
+  #noteChangeTimes(node: Node, previous: Node) {
+    const now = this.#world.clock.now();
+    const isOut = (each: Node) => isExcluded(each) || each.cordoned;
+    if (isOut(previous) && !isOut(node)) this.#returnedAt.set(node.name, now);
+    if (previous.ready && !node.ready) this.#failedAt.set(node.name, now);
   }
 
   #onLabelChange(node: Node) {
@@ -131,11 +154,27 @@ export class LoadBalancerRules {
   }
 
   #checkMembers(node: Node) {
-    for (const balancer of this.#balancersOf(node)) {
-      const working = this.#workingNodesOf(balancer);
-      if (!working.every(isExcluded) || !working.some(({ name }) => this.#excludedAt.has(name))) continue;
-      this.#findings.add("Prove, then move", `every node that could serve Service ${balancer.name} was excluded`);
+    for (const balancer of this.#balancersOf(node).filter((each) => this.#isEmptied(each))) {
+      if (this.#hasUnseenFailure(balancer)) this.#emptiedAt.set(balancer, this.#world.clock.now());
+      else this.#reportEmptied(balancer);
     }
+  }
+
+  #isEmptied(balancer: LoadBalancer) {
+    const working = this.#workingNodesOf(balancer);
+    return working.every(isExcluded) && working.some(({ name }) => this.#excludedAt.has(name));
+  }
+
+  /** A label may be on its way before the news of another member's failure has reached the runner. */
+  #hasUnseenFailure(balancer: LoadBalancer) {
+    const { store, clock, timing } = this.#world;
+    const seenUntil = clock.now() - (timing.watchLagByKind.node ?? timing.watchLagMs) - timing.callMs;
+    const members = [...store.nodes.values()].filter((node) => !isExcluded(node) && selects(balancer, node));
+    return members.some(({ name }) => (this.#failedAt.get(name) ?? -Infinity) >= seenUntil);
+  }
+
+  #reportEmptied({ name }: LoadBalancer) {
+    this.#findings.add("Prove, then move", `every node that could serve Service ${name} was excluded`);
   }
 
   #onServerHalted({ name, nodeName }: Server, how: string) {

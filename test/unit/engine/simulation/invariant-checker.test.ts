@@ -233,6 +233,23 @@ describe("the invariant checker, on load balancers", () => {
     assert.match(harmUnder(operator), /^Prove, then move: every node that could serve Service default\/front/);
   });
 
+  for (const [title, sinceFailureMs, untilReturnMs, harm] of [
+    ["excuses an exclusion that crosses the other member's failure, if it is soon undone", 0, 1000, /^$/],
+    ["catches such an exclusion if it is not soon undone", 0, 20_000, /every node that could serve/],
+    ["catches an exclusion after the other member's failure could be seen", 1000, 0, /every node that could serve/],
+  ]) {
+    it(title, async () => {
+      const operator = balanced(operate({ pools: { workers: 2 } }));
+      const { store } = operator.world;
+      store.apply({ kind: "node", object: { ...store.nodes.get(SECOND), ready: false } });
+      await operator.clock.advance(sinceFailureMs);
+      await exclude(operator, FIRST);
+      await operator.clock.advance(untilReturnMs);
+      await exclude(operator, FIRST, null);
+      assert.match(harmUnder(operator), harm);
+    });
+  }
+
   it("catches the removal of a label that was someone else's", async () => {
     const operator = balanced(operate({ pools: { workers: { size: 2, nodeLabels: { [EXCLUSION]: "" } } } }));
     await exclude(operator, FIRST, null);
