@@ -189,6 +189,8 @@ const operation = z.object({
   retries: z.number(),
   removals: z.array(removal).readonly(),
   removed: z.number(),
+  /** How many of the `removed` servers were not `established`. */
+  removedNew: z.number().optional(),
   /** The number of nodes that were added, which is set in the "closing" stage. */
   added: z.number().optional(),
 });

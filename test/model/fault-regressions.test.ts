@@ -309,6 +309,15 @@ describe("the engine under faults that once got the better of it", () => {
       },
       ["done"],
     ],
+    "waits for a deleted server's pods although a spare new server was removed meanwhile": [
+      {
+        seed: 63_421,
+        kind: "replace",
+        pace: "auto",
+        faults: [after("deletedServer", 3), after("lostLock", 9)],
+      },
+      ["interrupted", "done"],
+    ],
     "paces a workload from what it had when a run first reached the cluster": [
       {
         seed: 95_470,

@@ -18,8 +18,9 @@ interface Shortfall {
 /** Tells whether somebody else has deleted one of the pool's earlier servers, before or during the operation. */
 function hasLostServer({ operation, membership }: PoolContext): boolean {
   const present = new Set(membership.groups.flatMap(({ members }) => members.map(({ id }) => id)));
-  const { established, startSize, removed } = operation;
-  return Math.max(established.length, startSize) - established.filter((id) => present.has(id)).length > removed;
+  const { established, startSize, removed, removedNew = 0 } = operation;
+  const gone = Math.max(established.length, startSize) - established.filter((id) => present.has(id)).length;
+  return gone > removed - removedNew;
 }
 
 function shortfallsIn({ snapshot }: AttributionContext, pool: PoolContext): Shortfall[] {

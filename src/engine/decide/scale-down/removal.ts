@@ -26,9 +26,11 @@ function emptyOrDeleteGroup({ plan }: PoolContext, group: Group): void {
 function dropRemovals(pool: PoolContext, dropped: readonly ServerRemoval[], gone: boolean): void {
   if (dropped.length === 0) return;
   const set = new Set(dropped);
-  updateOperation(pool, ({ removals, removed }) => ({
+  const goneIds = new Set(gone ? dropped.map(({ serverId }) => serverId) : []);
+  updateOperation(pool, ({ removals, removed, removedNew = 0, established }) => ({
     removals: removals.filter((removal) => !set.has(removal)),
-    removed: removed + (gone ? dropped.length : 0),
+    removed: removed + goneIds.size,
+    removedNew: removedNew + goneIds.difference(new Set(established)).size,
   }));
 }
 
