@@ -86,6 +86,8 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/decide/operator-budgets"],
     ["a primary's node is not cordoned while its replica moves", "this.#isReplicaMoving(replicas) ||", ""],
     ["a primary's node is not cordoned before its replica has a role", "|| waitForRoles(pool, pod, replicas)", ""],
+    ["a missed cordon is repeated", "for (const drain of report.drains) renewMissedCordon(drain);", ""],
+    ["a missed cordon is repeated only once", "!plan.isDone(keyOf(pod)) &&", ""],
     [
       "a budget on one role does not pace the whole workload",
       "&& !coversOneRole(this.#snapshot.cluster, pod, budget)",

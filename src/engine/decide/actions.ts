@@ -30,6 +30,8 @@ export type ActionEffect =
   /** This makes only that fresh read, for servers that somebody else deletes. */
   | { readonly kind: "confirm"; readonly group: Group }
   | { readonly kind: "patch"; readonly node: Node; readonly patch: NodePatch }
+  /** This lifts the cordon, and leaves the node's state and taints as they are. */
+  | { readonly kind: "uncordon"; readonly node: Node }
   | { readonly kind: "deleteNode"; readonly node: Node }
   /** This lists the Nodes afresh, to find any of these servers' Nodes that the watch has not shown. */
   | { readonly kind: "findNodes"; readonly serverIds: readonly string[] }

@@ -6,6 +6,7 @@ import { awaitDeregistration } from "./scale-down/load-balancers.ts";
 import { beginClosing, finishDrainGoal } from "./finish/closing.ts";
 import { awaitDrains } from "./drain/timeouts.ts";
 import { type DrainReport, planDrains } from "./drain/drain.ts";
+import { renewMissedCordon } from "./drain/missed-cordons.ts";
 import type { RollingPool } from "./drain/pool-drain-state.ts";
 import { undoSurges } from "./drain/singleton-surge.ts";
 import { runFinalCheck } from "./finish/final-check.ts";
@@ -141,6 +142,10 @@ function finishCanaryIfDone({ pool, gate, report, hasNoSurges, isQuiet }: Draine
   if (gate === "canary" && hasNoSurges && (isQuiet || report.healthyPods !== 0)) finishCanary(pool);
 }
 
+function renewMissedCordons({ report }: DrainedPool): void {
+  for (const drain of report.drains) renewMissedCordon(drain);
+}
+
 function enforceDrainTimeouts({ pool, report, soak, isQuiet }: DrainedPool): void {
   const isPaused =
     pool.bounds.booting > 0 || soak === "running" || report.isCanarySoaking || pool.membership.removing.length > 0;
@@ -172,6 +177,7 @@ function closeIfDone({ pool, report, newNodesInService, hasNoSurges }: DrainedPo
  */
 const STEPS_AFTER_DRAINS: readonly ((pool: DrainedPool) => void)[] = [
   finishCanaryIfDone,
+  renewMissedCordons,
   enforceDrainTimeouts,
   powerOffUnreachableServers,
   journalEvictions,

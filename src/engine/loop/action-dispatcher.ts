@@ -18,6 +18,7 @@ const RUN_ONCE_ACTIONS = new Set<Action["kind"]>([
   "hooks",
   "saveDiagnostics",
   "retry",
+  "uncordon",
   "deleteNode",
   "findNodes",
   "dryRunEviction",

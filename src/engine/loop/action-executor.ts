@@ -153,12 +153,14 @@ export class ActionExecutor {
   }
 
   async #changeCluster(
-    action: ActionOf<"patch" | "deleteNode" | "findNodes" | "restoreReplicas" | "hooks">,
+    action: ActionOf<"patch" | "uncordon" | "deleteNode" | "findNodes" | "restoreReplicas" | "hooks">,
     rollout: ActiveRollout,
   ): Promise<void> {
     switch (action.kind) {
       case "patch":
         return this.#patchNode(action);
+      case "uncordon":
+        return this.#uncordon(action.node);
       case "deleteNode":
         return this.#deleteNode(action.node);
       case "findNodes":
@@ -218,6 +220,12 @@ export class ActionExecutor {
       }
     }
     this.#updateCachedNode(node, await cluster.patchNode(node, patch));
+  }
+
+  async #uncordon(node: Node): Promise<void> {
+    const patched = await this.#deps.ports.cluster.patchNode(node, { cordoned: false });
+    this.#updateCachedNode(node, patched);
+    if (patched?.cordoned) throw transientError("ConcurrentChange", `Node ${node.name} changed at the same moment.`);
   }
 
   async #deleteNode(node: Node): Promise<void> {

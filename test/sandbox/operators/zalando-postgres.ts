@@ -106,7 +106,8 @@ export class ZalandoPostgres extends Operator {
     else this.#cordoned.delete(name);
     const master = this.pod(this.#master);
     if (wasCordoned || !spec?.unschedulable || !master || nodeOf(master) !== name) return;
-    // With no running replica it gives up after 5 s, which is less than a real replica needs to move.
+    // A cordon during a move is lost. The real operator takes it up after the switchover, but may fail then too,
+    // since the old master is restarting. With no running replica it gives up after 5 s, less than a real one needs to move.
     const isRunningReplica = (pod: Pod): boolean => pod !== master && this.#isMember(pod);
     this.#candidate ??= this.#instances === 1 ? master : this.pods("cluster-name", CLUSTER).find(isRunningReplica);
   }

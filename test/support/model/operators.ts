@@ -113,6 +113,11 @@ export function runPrimaryElection(sim: Scenario, app: string, ordinal: number, 
       if (ready && !previous?.ready) clock.schedule(joinMs, () => setRole(store.pods.get(uid), "replica"));
     });
   }
+  // An informer hands over every change of a node, however brief.
+  store.onNode.push(({ name, cordoned }, previous) => {
+    const primary = sim.pods(app).find(({ labels }) => labels.role === "primary");
+    if (state === "failed" && cordoned && !previous?.cordoned && name === primary?.nodeName) state = "serving";
+  });
   const isRunning = ({ ready, deletionDeadline, labels }: Pod) =>
     ready && deletionDeadline === undefined && (joinMs === undefined || labels.role === "replica");
   runOperator(sim, () => {

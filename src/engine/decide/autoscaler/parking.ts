@@ -13,6 +13,7 @@ const UNPARK_AFTER_MS = 10_000;
 /** These actions neither change a group's size nor move a pod. */
 const SAFE_WHILE_UNPARKED = new Set<Action["kind"]>([
   "patch",
+  "uncordon",
   "hooks",
   "deleteNode",
   "findNodes",

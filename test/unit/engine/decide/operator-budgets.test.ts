@@ -4,7 +4,16 @@ import { adopted, deployment, job, operatorManaged, roll, statefulSet } from "..
 import { runOperator, runPrimaryElection, setBudget } from "../../../support/model/operators.ts";
 import { planAhead } from "../../../support/model/plans.ts";
 import * as make from "../../../support/objects.ts";
-import { assertKind, assertRefused, lowestReady, MINUTE, quick, rollCleanly } from "../support.ts";
+import {
+  assertKind,
+  assertRefused,
+  isOld,
+  lowestReady,
+  MINUTE,
+  quick,
+  rollCleanly,
+  startWithControl,
+} from "../support.ts";
 
 const web = deployment("web", 4, { maxUnavailable: 1 });
 const pool = (workloads, rest = {}) => adopted({ pools: { workers: 3 }, workloads: [web, ...workloads], ...rest });
@@ -126,9 +135,68 @@ describe("a budget on a primary, on the model", () => {
     );
     changeWorkload(sim, "StatefulSet default/db", { replicas: 2 });
     await sim.clock.advance(5 * MINUTE);
-    sim.world.store.updateNode(sim.pods("db")[0].nodeName, { cordoned: false });
-    await sim.clock.advance(MINUTE);
     assertKind(await roll(sim, sim.goal("workers", quick())), "done");
+  });
+
+  function recordCordons({ world: { store, clock } }, nodeName) {
+    const times = [];
+    store.onNode.push(({ name, cordoned }, previous) => {
+      if (name === nodeName && cordoned && !previous?.cordoned) times.push(clock.now());
+    });
+    return times;
+  }
+
+  it("cordons the primary's node again, two minutes after a replica that was down at the cordon is back", async () => {
+    const on = ["workers-blue-0", "other-blue-0"];
+    const sim = await pool([statefulSet("db", 2, { on })], { pools: { workers: 3, other: 1 } });
+    changeWorkload(sim, "StatefulSet default/db", { templateLabels: { app: "db" } });
+    runPrimaryElection(sim, "db", 0);
+    const { store, clock } = sim.world;
+    const replica = sim.pods("db")[1];
+    const cordons = recordCordons(sim, on[0]);
+    const backAt = clock.now() + 10 * MINUTE;
+    clock.scheduleWithFullDelay(1000, () => store.updatePod(replica.uid, { ready: false }));
+    clock.scheduleWithFullDelay(10 * MINUTE, () => store.updatePod(replica.uid, { ready: true }));
+    await rollWithRoles(sim, sim.goal("workers", quick()));
+    assert.deepEqual(
+      cordons.slice(1).map((at) => Math.round((at - backAt) / MINUTE)),
+      [2],
+    );
+  });
+
+  /** Two instances whose operator does nothing, unless the test gives the role to a pod. */
+  async function databaseWithoutElection() {
+    const sim = await pool([statefulSet("db", 2, { onePerNode: true })]);
+    changeWorkload(sim, "StatefulSet default/db", { templateLabels: { app: "db" } });
+    const promote = (name) => {
+      for (const pod of sim.pods("db"))
+        sim.world.store.updatePod(pod.uid, { labels: { app: "db", role: pod.name === name ? "primary" : "replica" } });
+    };
+    promote("db-0");
+    setBudget(sim, make.budget("db", { minAvailable: 1, selector: selectorOf({ role: "primary" }) }), true);
+    return { sim, promote };
+  }
+
+  it("finishes a rollback that cordons a new node just before a switchover makes its replica the primary", async () => {
+    const { sim, promote } = await databaseWithoutElection();
+    const { outcome, sendCommand } = startWithControl(sim, sim.goal("workers", quick()));
+    const movedReplica = () => sim.pods("db").find(({ nodeName, ready }) => ready && !isOld(nodeName));
+    while (!movedReplica()) await sim.clock.advance(1000);
+    const { nodeName } = movedReplica();
+    const nextPrimaries = ["db-1", "db-0"];
+    sim.world.store.onNode.push(({ name, cordoned }, previous) => {
+      if (name === nodeName && cordoned && !previous.cordoned) promote(nextPrimaries.shift());
+    });
+    sendCommand("abort");
+    assertKind(await sim.clock.run(outcome), "rolledBack");
+    assert.deepEqual(nextPrimaries, []);
+  });
+
+  it("cordons again only once for an operator that does nothing, and then stops", async () => {
+    const { sim } = await databaseWithoutElection();
+    const cordons = recordCordons(sim, sim.pods("db")[0].nodeName);
+    assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /until an operator changes it/);
+    assert.equal(cordons.length, 2);
   });
 
   it("refuses a budget that a person put on a pod of a StatefulSet", async () => {
