@@ -8,6 +8,7 @@ import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { podId, workloadIdOf } from "../../model/pods.ts";
 import { isExhausted, roleLabelsOf } from "./budgets.ts";
 import type { NodeDrain } from "./eviction-backlog.ts";
+import { surgesOf } from "./singleton-surge.ts";
 
 /** With all its replicas Ready for this long, an operator that was at work would have switched over. */
 const SWITCHOVER_TIMEOUT_MS = 120_000;
@@ -27,11 +28,14 @@ function isPrimaryWithAllReplicas(cluster: ClusterView, pod: Pod): boolean {
  * Lifts only the cordon, which the next decision puts back because the node's state still says that it drains. A run
  * does this once for each primary, since it restarts `drainTimeout`.
  */
-export function renewMissedCordon({ pool: { plan, snapshot }, server, blocked, pods }: NodeDrain): void {
+export function renewMissedCordon({ pool, server, blocked, pods }: NodeDrain): void {
+  const { plan, snapshot } = pool;
   const { node, nodeState } = server;
   if (blocked?.blocker.kind !== "operatorBudget" || !nodeState?.cordoned) return;
   const primary = pods.find((pod) => !plan.isDone(keyOf(pod)) && isPrimaryWithAllReplicas(snapshot.cluster, pod));
   if (!primary || !plan.runTimer(keyOf(primary), SWITCHOVER_TIMEOUT_MS)) return;
+  // A released pod goes back to its ReplicaSet when its node is uncordoned, and its successor would have to start again.
+  if (surgesOf(pool).pods.some(({ nodeName }) => nodeName === node.name)) return;
   plan.inform(`Cordoning node ${node.name} again, so that the operator of pod ${podId(primary)} switches over.`);
   plan.act({ kind: "uncordon", key: keyOf(primary), description: `uncordoning node ${node.name}`, node });
 }

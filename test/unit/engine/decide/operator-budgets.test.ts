@@ -165,8 +165,8 @@ describe("a budget on a primary, on the model", () => {
   });
 
   /** Two instances whose operator does nothing, unless the test gives the role to a pod. */
-  async function databaseWithoutElection() {
-    const sim = await pool([statefulSet("db", 2, { onePerNode: true })]);
+  async function databaseWithoutElection(others = []) {
+    const sim = await pool([statefulSet("db", 2, { on: ["workers-blue-0", "workers-blue-1"] }), ...others]);
     changeWorkload(sim, "StatefulSet default/db", { templateLabels: { app: "db" } });
     const promote = (name) => {
       for (const pod of sim.pods("db"))
@@ -197,6 +197,17 @@ describe("a budget on a primary, on the model", () => {
     const cordons = recordCordons(sim, sim.pods("db")[0].nodeName);
     assertKind(await roll(sim, sim.goal("workers", quick())), "stopped", /until an operator changes it/);
     assert.equal(cordons.length, 2);
+  });
+
+  it("cordons again only after a single replica on that node has its successor", async () => {
+    const { sim } = await databaseWithoutElection([
+      deployment("slow", 1, { on: ["workers-blue-0"], startMs: 5 * MINUTE }),
+    ]);
+    const cordons = recordCordons(sim, "workers-blue-0");
+    const created = new Set();
+    sim.world.store.onPod.push(({ uid, labels }, previous) => labels.app === "slow" && !previous && created.add(uid));
+    await roll(sim, sim.goal("workers", quick()));
+    assert.deepEqual([cordons.length, created.size], [2, 1]);
   });
 
   it("refuses a budget that a person put on a pod of a StatefulSet", async () => {
