@@ -20,8 +20,14 @@ const DRAIN_TAINTS = [
   "karpenter.sh/disrupted",
   "karpenter.sh/disruption",
 ];
-/** From the old primary's shutdown until the promotion, and again until it is back as a replica. */
-const SWITCHOVER_STEP_MS = 700;
+/**
+ * From the old primary's shutdown until the promotion. It is not shortened as far as the sandbox's other times, because
+ * the real API server holds an eviction for 500 ms at each conflict on its budget. A promotion could then overtake an
+ * eviction that was sent before the switchover began, and take a pod out of that eviction's budget.
+ */
+const PROMOTION_MS = 3000;
+/** From the promotion until the old primary is back as a replica. */
+const REJOIN_MS = 700;
 
 export interface ClusterSpec {
   readonly instances: number;
@@ -103,7 +109,7 @@ export class CloudNativePg extends Operator {
     if (!target) return;
     await this.patchPod(primary, { annotations: { [STOPPED_BY_OPERATOR]: "true" } });
     await this.report(primary, "unready");
-    this.#switchover = { from: primary, to: target.metadata.name, nextStepAt: Date.now() + SWITCHOVER_STEP_MS };
+    this.#switchover = { from: primary, to: target.metadata.name, nextStepAt: Date.now() + PROMOTION_MS };
   }
 
   /** The old primary restarts in its pod, as a replica. */
@@ -112,7 +118,7 @@ export class CloudNativePg extends Operator {
     if (this.#primary !== switchover.to) {
       this.#primary = switchover.to;
       this.#switchovers += 1;
-      switchover.nextStepAt = Date.now() + SWITCHOVER_STEP_MS;
+      switchover.nextStepAt = Date.now() + REJOIN_MS;
       return;
     }
     this.#switchover = undefined;
