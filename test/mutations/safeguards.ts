@@ -86,6 +86,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/decide/operator-budgets"],
     ["a primary's node is not cordoned while its replica moves", "this.#isReplicaMoving(replicas) ||", ""],
     ["a primary's node is not cordoned before its replica has a role", "|| waitForRoles(pool, pod, replicas)", ""],
+    ["a replica is kept during a switchover", "this.#switchovers.mayBePromoting(candidate, queue.replicas)", "false"],
     ["a missed cordon is repeated", "for (const drain of report.drains) renewMissedCordon(drain);", ""],
     ["a missed cordon is repeated only once", "!plan.isDone(keyOf(pod)) &&", ""],
     [

@@ -19,6 +19,7 @@ import {
 } from "./budgets.ts";
 import { mayEvictOwnerless } from "./pod-settings.ts";
 import { cameDuringDrain } from "./returning-pods.ts";
+import { Switchovers } from "./switchovers.ts";
 import { backoffMs } from "../../../lib/backoff.ts";
 
 const BUDGET_RETRY_MS = 10_000;
@@ -43,6 +44,7 @@ export class DisruptionChecks {
   /** These workloads and budgets are short of pods because of the rollout's evictions. */
   readonly #disrupted: Set<string>;
   readonly #webhookBackends: ReadonlySet<string>;
+  readonly #switchovers: Switchovers;
 
   constructor(
     snapshot: Snapshot,
@@ -54,6 +56,7 @@ export class DisruptionChecks {
     this.#snapshot = snapshot;
     this.#health = health;
     this.#webhookBackends = paced;
+    this.#switchovers = new Switchovers(cluster);
     this.#disrupted = new Set(missingPods.keys());
     for (const id of missingPods.keys()) {
       const [pod] = cluster.replicas.get(id)?.pods ?? [];
@@ -102,6 +105,7 @@ export class DisruptionChecks {
       return { kind: "returning" };
     if (!pod.ready)
       return budget && this.#stillCountsAsHealthy(pod, budget) ? { kind: "budgetInUse", budget } : undefined;
+    if (this.#switchovers.mayBePromoting(candidate, queue.replicas)) return { kind: "switchover" };
     if (budget && this.#health.disruptionsAllowed(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
       return this.#budgetBlocker(pod, budget);
     return this.#maxUnavailableBlocker(candidate, queue, budget) ?? this.#ordinalBlocker(pod, queue);

@@ -8,7 +8,7 @@ import { asSentence } from "../../../lib/text.ts";
 
 export type EvictionBlocker =
   /** The pod only waits for the rollout's earlier moves. */
-  | { readonly kind: "turn" | "slowStart" | "last" | "canarySoak" | "successor" }
+  | { readonly kind: "turn" | "slowStart" | "last" | "canarySoak" | "successor" | "switchover" }
   | { readonly kind: "budgetInUse" | "budgetSpent" | "operatorBudget"; readonly budget: DisruptionBudget }
   | { readonly kind: "overlap"; readonly budgets: readonly DisruptionBudget[] }
   | { readonly kind: "workloadUnhealthy" | "tooFewCopies"; readonly healthy: number; readonly desired: number }
@@ -29,6 +29,7 @@ export const BLOCKER_REASONS: Readonly<Record<EvictionBlocker["kind"], Reason>> 
   ordinal: "WorkloadNotReady",
   budgetInUse: "BlockedByPDB",
   budgetSpent: "BlockedByPDB",
+  switchover: "Draining",
   operatorBudget: "BlockedByPDB",
   overlap: "BlockedByPDB",
   tooFewCopies: "LocalData",
@@ -47,6 +48,7 @@ const TRANSIENT_KINDS = new Set<EvictionBlocker["kind"]>([
   "last",
   "canarySoak",
   "successor",
+  "switchover",
   "budgetInUse",
   "terminating",
 ]);
@@ -91,6 +93,7 @@ const PLAIN_CAUSES = {
   last: "it moves after the other pods.",
   canarySoak: "it moves once the first pods on the new nodes have stayed healthy for rollout.canarySoak.",
   successor: "it leaves once its successor is Ready.",
+  switchover: "its operator may be making it the primary, and has a minute for that.",
   ownerless: OWNERLESS_MESSAGE,
   returning:
     "it keeps returning to old nodes, as it tolerates every taint or is bound by nodeName. " +

@@ -173,6 +173,10 @@ export class ClusterIndex {
     return this.termsAgainst(pod).flatMap((term) => [...term.pods].map((owner) => ({ pod: owner, term })));
   }
 
+  allBudgets(): DisruptionBudget[] {
+    return Array.from(this.#coverage.values(), ({ budget }) => budget);
+  }
+
   budgetsOf(pod: Pod): DisruptionBudget[] {
     return this.#coverageByPod.get(pod)?.map(({ budget }) => budget) ?? [];
   }

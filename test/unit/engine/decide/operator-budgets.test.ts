@@ -210,6 +210,30 @@ describe("a budget on a primary, on the model", () => {
     assert.deepEqual([cordons.length, created.size], [2, 1]);
   });
 
+  for (const [phase, vacantMs] of [
+    ["the old primary has the role", 0],
+    ["no pod has the role", 19_000],
+  ]) {
+    it(`evicts no replica that a switchover may be promoting, while ${phase}`, async () => {
+      const { sim, promote } = await databaseWithoutElection();
+      const { store, clock } = sim.world;
+      const [, replica] = sim.pods("db");
+      let wasThereToPromote;
+      store.onNode.push(({ name, cordoned }, previous) => {
+        if (name !== replica.nodeName || !cordoned || previous.cordoned || wasThereToPromote !== undefined) return;
+        clock.scheduleWithFullDelay(20_000 - vacantMs, () => promote(undefined));
+        clock.scheduleWithFullDelay(20_001, () => {
+          wasThereToPromote = sim
+            .pods("db")
+            .some(({ uid, deletionDeadline }) => uid === replica.uid && !deletionDeadline);
+          promote(replica.name);
+        });
+      });
+      await roll(sim, sim.goal("workers", quick()));
+      assert.equal(wasThereToPromote, true);
+    });
+  }
+
   it("refuses a budget that a person put on a pod of a StatefulSet", async () => {
     const key = "statefulset.kubernetes.io/pod-name";
     const sim = await pool([statefulSet("db", 1, { pod: { labels: { [key]: "db-0" } } })], {

@@ -1,0 +1,46 @@
+/**
+ * Keeps a replica while a switchover may be promoting it. An operator that saw the replica's node just before its cordon
+ * has chosen that replica, and an eviction now would leave the database with no primary. See `MigrateMasterPod` in
+ * https://github.com/zalando/postgres-operator/blob/master/pkg/cluster/pod.go
+ */
+import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
+import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
+import { matches } from "../../model/selectors.ts";
+import { isExhausted, roleLabelsOf } from "./budgets.ts";
+import type { EvictionCandidate } from "./eviction-backlog.ts";
+
+/** The wait has a limit because some operators switch over only after the replica has moved. */
+const PROMOTION_TIMEOUT_MS = 60_000;
+
+/** The budget would select the pod if it had another role. */
+function coversOtherRole(cluster: ClusterView, pod: Pod, budget: DisruptionBudget): boolean {
+  if (matches(budget.selector, pod.labels)) return false;
+  const roleLabels = roleLabelsOf(cluster, pod, budget);
+  const otherRequirements = budget.selector?.filter(({ key }) => !roleLabels.includes(key));
+  return roleLabels.length > 0 && matches(otherRequirements, pod.labels);
+}
+
+export class Switchovers {
+  readonly #cluster: ClusterView;
+  #exhaustedBudgets: Map<string, DisruptionBudget[]> | undefined;
+
+  constructor(cluster: ClusterView) {
+    this.#cluster = cluster;
+  }
+
+  /** Only a StatefulSet is checked, since a database needs pods that keep their names and their volumes. */
+  mayBePromoting({ pod, drain }: EvictionCandidate, { pods }: WorkloadPods): boolean {
+    const cluster = this.#cluster;
+    if (pod.ordinal === undefined) return false;
+    const isOnUncordonedNode = ({ nodeName = "" }: Pod): boolean => cluster.nodes.get(nodeName)?.cordoned === false;
+    // The old primary gives its role up first, so for a moment no pod has it.
+    const isRoleLeaving = ({ selector }: DisruptionBudget): boolean =>
+      !pods.values().some((other) => matches(selector, other.labels) && isOnUncordonedNode(other));
+    this.#exhaustedBudgets ??= Map.groupBy(cluster.allBudgets().filter(isExhausted), ({ namespace }) => namespace);
+    const budgets = this.#exhaustedBudgets.get(pod.namespace) ?? [];
+    return (
+      budgets.some((budget) => coversOtherRole(cluster, pod, budget) && isRoleLeaving(budget)) &&
+      !drain.pool.plan.waitUntil((drain.server.nodeState?.since ?? 0) + PROMOTION_TIMEOUT_MS)
+    );
+  }
+}
