@@ -83,12 +83,14 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["a pod that works is not taken for stuck", "pod.ready || pod.isWorking", "pod.ready"],
   ),
   ...caughtBy(
-    ["engine/decide/operator-budgets"],
+    ["engine/decide/operator-budgets", "engine/decide/primaries"],
     ["a primary's node is not cordoned while its replica moves", "this.#isReplicaMoving(replicas) ||", ""],
     ["a primary's node is not cordoned before its replica has a role", "|| waitForRoles(pool, pod, replicas)", ""],
-    ["a replica is kept during a switchover", "this.#switchovers.mayBePromoting(candidate, queue.replicas)", "false"],
+    ["a replica is kept during a switchover", "this.#switchovers.mayBePromoting(candidate)", "false"],
+    ["a budget counts only the pods it selects", "|| budget.expected <= selected", "|| true"],
+    ["no probe that a stale budget would let pass", "this.#snapshot.cluster.allowedByStoredStatus(budget) > 0 ||", ""],
     ["a missed cordon is repeated", "for (const drain of report.drains) renewMissedCordon(drain);", ""],
-    ["a missed cordon is repeated only once", "!plan.isDone(keyOf(pod)) &&", ""],
+    ["a missed cordon is repeated only once", "&& !plan.isDone(keyOf(pod))", ""],
     [
       "a budget on one role does not pace the whole workload",
       "&& !coversOneRole(this.#snapshot.cluster, pod, budget)",

@@ -84,7 +84,8 @@ export class DisruptionController {
 
   #checkAndDecrementBudget(pod: Pod): EvictionReply | undefined {
     const { clock, store } = this.#env;
-    const [budget, another] = store.index.budgetsOf(pod);
+    // The API server goes by the stored status, which the index may have corrected.
+    const [budget, another] = store.index.budgetsOf(pod).map(({ id }) => store.budgets.get(id));
     if (another) return refusal("overlap", "This pod has more than one PodDisruptionBudget.");
     if (!budget) return undefined;
     const { id, healthy, required, allowed } = budget;

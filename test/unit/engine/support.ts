@@ -11,6 +11,10 @@ export const shop = () => [
 
 export const quick = (rollout = {}, rest = {}) => ({ rollout: { soak: "0", ...rollout }, ...rest });
 
+export function changeWorkload({ world: { store } }, id, changes) {
+  store.apply({ kind: "workload", object: { ...store.workloads.get(id), ...changes } });
+}
+
 export const textOf = (outcome) =>
   outcome.message ?? (outcome.fieldErrors ?? []).map(({ path, message }) => `${path}: ${message}`).join("\n");
 

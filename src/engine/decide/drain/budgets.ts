@@ -2,7 +2,7 @@
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { isNodeAgent, pinnedNodeOf } from "../../model/pod-kinds.ts";
-import { workloadIdOf } from "../../model/pods.ts";
+import { isHealthy, workloadIdOf } from "../../model/pods.ts";
 import { matches } from "../../model/selectors.ts";
 import { isControllerLabel } from "../../model/well-known.ts";
 
@@ -28,6 +28,17 @@ export function roleLabelsOf(cluster: ClusterView, pod: Pod, { selector = [] }: 
     template !== undefined && Object.hasOwn(pod.labels, key) && pod.labels[key] !== template[key];
   return selector.map(({ key }) => key).filter((key) => isRole(key) && !isControllerLabel(key));
 }
+
+/** Lists the labels that give the pod a role under any of its budgets. */
+export const allRoleLabelsOf = (cluster: ClusterView, pod: Pod): string[] =>
+  cluster.budgetsOf(pod).flatMap((budget) => roleLabelsOf(cluster, pod, budget));
+
+/**
+ * A replica with no readiness probe is Ready before its database runs, and gets its role's label only then. See
+ * `touch_member` in https://github.com/patroni/patroni/blob/master/patroni/dcs/kubernetes.py
+ */
+export const isReadyWithoutRole = (pod: Pod, roleLabels: readonly string[]): boolean =>
+  isHealthy(pod) && roleLabels.some((key) => !Object.hasOwn(pod.labels, key));
 
 /** An operator may act on a cordon or a refused eviction, and make room by itself. */
 export const isOperatorManaged = (cluster: ClusterView, pod: Pod, budget: DisruptionBudget): boolean =>

@@ -2,10 +2,10 @@
 import type { Pod } from "../../model/cluster.ts";
 import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
 import { isNodeAgent } from "../../model/pod-kinds.ts";
-import { isHealthy, podId } from "../../model/pods.ts";
+import { podId } from "../../model/pods.ts";
 import type { PoolContext } from "../pool-context.ts";
 import { isDrainStarted, isUp, nameOf, type Server, type ServerWithNode } from "../pool-members.ts";
-import { awaitsOperator, guardsItsNode, roleLabelsOf } from "./budgets.ts";
+import { allRoleLabelsOf, awaitsOperator, guardsItsNode, isReadyWithoutRole } from "./budgets.ts";
 import { mustLeave } from "./drain-rules.ts";
 import type { WorkloadHealth } from "./workload-health.ts";
 import type { WorkloadRecovery } from "./workload-recovery.ts";
@@ -26,15 +26,12 @@ const isGuarded = (pool: PoolContext, server: Server): boolean =>
 
 const sinceOf = ({ nodeState }: Server): number => nodeState?.since ?? 0;
 
-/**
- * A replica with no readiness probe is Ready before its database runs, and gets its role's label only then. See
- * `touch_member` in https://github.com/patroni/patroni/blob/master/patroni/dcs/kubernetes.py
- */
 function waitForRoles({ snapshot: { cluster }, plan }: PoolContext, primary: Pod, { pods }: WorkloadPods): boolean {
-  const keys = cluster.budgetsOf(primary).flatMap((budget) => roleLabelsOf(cluster, primary, budget));
+  const keys = allRoleLabelsOf(cluster, primary);
   if (keys.length === 0) return false;
-  const lacksRole = (pod: Pod): boolean => isHealthy(pod) && keys.some((key) => !Object.hasOwn(pod.labels, key));
-  const joining = pods.values().find((pod) => lacksRole(pod) && !plan.waitUntil(pod.readyChangedAt + ROLE_TIMEOUT_MS));
+  const joining = pods
+    .values()
+    .find((pod) => isReadyWithoutRole(pod, keys) && !plan.waitUntil(pod.readyChangedAt + ROLE_TIMEOUT_MS));
   if (joining)
     plan.wait({
       reason: "WorkloadNotReady",

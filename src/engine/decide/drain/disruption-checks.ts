@@ -56,7 +56,7 @@ export class DisruptionChecks {
     this.#snapshot = snapshot;
     this.#health = health;
     this.#webhookBackends = paced;
-    this.#switchovers = new Switchovers(cluster);
+    this.#switchovers = new Switchovers(snapshot);
     this.#disrupted = new Set(missingPods.keys());
     for (const id of missingPods.keys()) {
       const [pod] = cluster.replicas.get(id)?.pods ?? [];
@@ -103,9 +103,9 @@ export class DisruptionChecks {
     if (repeatBlocker) return repeatBlocker;
     if (!this.#snapshot.expectations.released.has(pod.uid) && this.#keepsReturning(candidate, queue))
       return { kind: "returning" };
+    if (this.#switchovers.mayBePromoting(candidate)) return { kind: "switchover" };
     if (!pod.ready)
       return budget && this.#stillCountsAsHealthy(pod, budget) ? { kind: "budgetInUse", budget } : undefined;
-    if (this.#switchovers.mayBePromoting(candidate, queue.replicas)) return { kind: "switchover" };
     if (budget && this.#health.disruptionsAllowed(budget) <= 0 && !this.#mayProbe(pod, budget, queue))
       return this.#budgetBlocker(pod, budget);
     return this.#maxUnavailableBlocker(candidate, queue, budget) ?? this.#ordinalBlocker(pod, queue);
@@ -165,11 +165,13 @@ export class DisruptionChecks {
 
   /**
    * An operator's idle workload gets one eviction despite its budget, since that can start a migration or switchover.
+   * It is sent only if the Eviction API will refuse it.
    */
   #mayProbe(pod: Pod, budget: DisruptionBudget, { candidates }: WorkloadBacklog): boolean {
     const { refusals } = this.#snapshot.expectations;
     if (
       !isOperatorManaged(this.#snapshot.cluster, pod, budget) ||
+      this.#snapshot.cluster.allowedByStoredStatus(budget) > 0 ||
       this.#budgetBlocker(pod, budget).kind === "budgetInUse"
     )
       return false;

@@ -6,14 +6,20 @@
 import type { Pod } from "../../model/cluster.ts";
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { podId, workloadIdOf } from "../../model/pods.ts";
-import { isExhausted, roleLabelsOf } from "./budgets.ts";
+import { allRoleLabelsOf, isExhausted, isReadyWithoutRole, roleLabelsOf } from "./budgets.ts";
 import type { NodeDrain } from "./eviction-backlog.ts";
 import { surgesOf } from "./singleton-surge.ts";
 
 /** With all its replicas Ready for this long, an operator that was at work would have switched over. */
 const SWITCHOVER_TIMEOUT_MS = 120_000;
 
-const keyOf = ({ uid }: Pod): string => `uncordon for ${uid}`;
+/** A cordon is lost again if no replica's database runs yet, so the replicas' roles bring one more attempt. */
+function attemptKeyOf(cluster: ClusterView, primary: Pod): string {
+  const roleLabels = allRoleLabelsOf(cluster, primary);
+  const pods = cluster.replicas.get(workloadIdOf(primary))?.pods ?? new Set<Pod>();
+  const lacksRole = pods.values().some((pod) => isReadyWithoutRole(pod, roleLabels));
+  return `uncordon for ${primary.uid} ${lacksRole ? "without" : "with"} roles`;
+}
 
 function isPrimaryWithAllReplicas(cluster: ClusterView, pod: Pod): boolean {
   const id = workloadIdOf(pod);
@@ -26,13 +32,14 @@ function isPrimaryWithAllReplicas(cluster: ClusterView, pod: Pod): boolean {
 
 /**
  * Lifts only the cordon, which the next decision puts back because the node's state still says that it drains. A run
- * does this once for each primary, since it restarts `drainTimeout`.
+ * makes each attempt only once, since it restarts `drainTimeout`.
  */
 export function renewMissedCordon({ pool, server, blocked, pods }: NodeDrain): void {
   const { plan, snapshot } = pool;
   const { node, nodeState } = server;
   if (blocked?.blocker.kind !== "operatorBudget" || !nodeState?.cordoned) return;
-  const primary = pods.find((pod) => !plan.isDone(keyOf(pod)) && isPrimaryWithAllReplicas(snapshot.cluster, pod));
+  const keyOf = (pod: Pod): string => attemptKeyOf(snapshot.cluster, pod);
+  const primary = pods.find((pod) => isPrimaryWithAllReplicas(snapshot.cluster, pod) && !plan.isDone(keyOf(pod)));
   if (!primary || !plan.runTimer(keyOf(primary), SWITCHOVER_TIMEOUT_MS)) return;
   // A released pod goes back to its ReplicaSet when its node is uncordoned, and its successor would have to start again.
   if (surgesOf(pool).pods.some(({ nodeName }) => nodeName === node.name)) return;

@@ -4,8 +4,10 @@
  * https://github.com/zalando/postgres-operator/blob/master/pkg/cluster/pod.go
  */
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
-import type { ClusterView, WorkloadPods } from "../../model/index/cluster-index.ts";
+import type { ClusterView } from "../../model/index/cluster-index.ts";
+import { nodeStateOf } from "../../model/node-state.ts";
 import { matches } from "../../model/selectors.ts";
+import type { Snapshot } from "../snapshot.ts";
 import { isExhausted, roleLabelsOf } from "./budgets.ts";
 import type { EvictionCandidate } from "./eviction-backlog.ts";
 
@@ -20,27 +22,34 @@ function coversOtherRole(cluster: ClusterView, pod: Pod, budget: DisruptionBudge
   return roleLabels.length > 0 && matches(otherRequirements, pod.labels);
 }
 
+/** A node whose cordon is being repeated lacks it for a moment, while its state still says that it is cordoned. */
+function isOnUncordonedNode(cluster: ClusterView, { nodeName = "" }: Pod): boolean {
+  const node = cluster.nodes.get(nodeName);
+  return node !== undefined && !node.cordoned && !nodeStateOf(node)?.cordoned;
+}
+
+/** The old primary gives its role up first, so for a moment no pod has it. */
+const isRoleLeaving = (cluster: ClusterView, { namespace, selector }: DisruptionBudget): boolean =>
+  !cluster.podsMatching([namespace], selector).some((pod) => isOnUncordonedNode(cluster, pod));
+
 export class Switchovers {
-  readonly #cluster: ClusterView;
+  readonly #snapshot: Snapshot;
   #exhaustedBudgets: Map<string, DisruptionBudget[]> | undefined;
 
-  constructor(cluster: ClusterView) {
-    this.#cluster = cluster;
+  constructor(snapshot: Snapshot) {
+    this.#snapshot = snapshot;
   }
 
   /** Only a StatefulSet is checked, since a database needs pods that keep their names and their volumes. */
-  mayBePromoting({ pod, drain }: EvictionCandidate, { pods }: WorkloadPods): boolean {
-    const cluster = this.#cluster;
-    if (pod.ordinal === undefined) return false;
-    const isOnUncordonedNode = ({ nodeName = "" }: Pod): boolean => cluster.nodes.get(nodeName)?.cordoned === false;
-    // The old primary gives its role up first, so for a moment no pod has it.
-    const isRoleLeaving = ({ selector }: DisruptionBudget): boolean =>
-      !pods.values().some((other) => matches(selector, other.labels) && isOnUncordonedNode(other));
+  mayBePromoting({ pod, drain }: EvictionCandidate): boolean {
+    const { cluster, now } = this.#snapshot;
+    const heldUntil = (drain.server.nodeState?.since ?? 0) + PROMOTION_TIMEOUT_MS;
+    if (pod.ordinal === undefined || heldUntil <= now) return false;
     this.#exhaustedBudgets ??= Map.groupBy(cluster.allBudgets().filter(isExhausted), ({ namespace }) => namespace);
     const budgets = this.#exhaustedBudgets.get(pod.namespace) ?? [];
     return (
-      budgets.some((budget) => coversOtherRole(cluster, pod, budget) && isRoleLeaving(budget)) &&
-      !drain.pool.plan.waitUntil((drain.server.nodeState?.since ?? 0) + PROMOTION_TIMEOUT_MS)
+      budgets.some((budget) => coversOtherRole(cluster, pod, budget) && isRoleLeaving(cluster, budget)) &&
+      !drain.pool.plan.waitUntil(heldUntil)
     );
   }
 }

@@ -18,6 +18,7 @@ import { isFinished, isHealthy, isLive, isNodeBound, workloadIdOf } from "../pod
 import { LabelIndex, SelectorIndex } from "./label-index.ts";
 import { Multimap } from "../../../lib/multimap.ts";
 import { type IndexedAntiAffinityTerm, AntiAffinityIndex } from "./anti-affinity-index.ts";
+import { BudgetCoverage } from "./budget-coverage.ts";
 import { StorageIndex, type StorageView } from "./storage-index.ts";
 import { nodeOfServer, serverIdsOf } from "../server-node-match.ts";
 
@@ -49,12 +50,6 @@ interface MutableNodeLoad extends NodeLoad {
   readonly movable: Map<Pod, WorkloadPods>;
   readonly nodeBound: Set<Pod>;
   readonly requested: Record<string, number>;
-  healthy: number;
-}
-
-interface BudgetCoverage {
-  budget: DisruptionBudget;
-  readonly selector: Selector | undefined;
   healthy: number;
 }
 
@@ -181,6 +176,11 @@ export class ClusterIndex {
     return this.#coverageByPod.get(pod)?.map(({ budget }) => budget) ?? [];
   }
 
+  /** The Eviction API goes by the stored status, even where that counts pods which the budget no longer selects. */
+  allowedByStoredStatus(budget: DisruptionBudget): number {
+    return this.#coverage.get(budget.id)?.reported.allowed ?? 0;
+  }
+
   /** The count comes from the pods, so it may be ahead of the budget's own status. */
   healthyUnder(budget: DisruptionBudget): number {
     return this.#coverage.get(budget.id)?.healthy ?? 0;
@@ -269,7 +269,7 @@ export class ClusterIndex {
       ? this.#coverageByLabel.selecting(pod.namespace, pod.labels)
       : this.#coverageByPod.get(pod);
     put(this.#coverageByPod, pod, present && coverage?.length ? coverage : undefined);
-    if (isHealthy(pod)) for (const entry of coverage ?? []) entry.healthy += sign;
+    for (const entry of coverage ?? []) entry.count(pod, sign);
     const replicas = this.#countReplica(pod, sign);
     if (pod.nodeName === undefined) {
       toggle(this.#unscheduled, pod, present && isLive(pod));
@@ -312,11 +312,11 @@ export class ClusterIndex {
   #setBudget(budget: DisruptionBudget, present: boolean): void {
     const known = this.#coverage.get(budget.id);
     if (present && known && isDeepStrictEqual(known.selector, budget.selector)) {
-      known.budget = budget;
+      known.update(budget);
       return;
     }
     if (known) this.#cover(known, false);
-    if (present) this.#cover({ budget, selector: budget.selector, healthy: 0 }, true);
+    if (present) this.#cover(new BudgetCoverage(budget), true);
   }
 
   #cover(coverage: BudgetCoverage, present: boolean): void {
@@ -326,7 +326,7 @@ export class ClusterIndex {
     for (const pod of this.#podsByLabel.matching([namespace], coverage.selector)) {
       const others = this.#coverageByPod.get(pod)?.filter((entry) => entry !== coverage) ?? [];
       this.#coverageByPod.set(pod, present ? [...others, coverage] : others);
-      if (isHealthy(pod)) coverage.healthy += 1;
+      if (present) coverage.count(pod, 1);
     }
   }
 

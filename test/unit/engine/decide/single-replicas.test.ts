@@ -4,6 +4,7 @@ import { term, ZONE } from "../../../support/objects.ts";
 import {
   assertKind,
   assertRefused,
+  changeWorkload,
   isOld,
   logCalls,
   lowestReady,
@@ -14,10 +15,6 @@ import {
 } from "../support.ts";
 
 const pool = (workloads, rest = {}) => adopted({ pools: { workers: 3 }, workloads, ...rest });
-const revise = (sim, name, changes) => {
-  const workload = sim.world.store.workloads.get(`Deployment default/${name}`);
-  sim.world.store.apply({ kind: "workload", object: { ...workload, ...changes } });
-};
 const podStates = (sim, app) =>
   sim.pods(app).map(({ ready, nodeName, releasedFor }) => [ready, isOld(nodeName), releasedFor]);
 
@@ -66,7 +63,10 @@ describe("a single replica, on the model", () => {
   it("keeps serving when no new pod is admitted, and the run names the quota", async () => {
     const names = ["one", "two", "three"];
     const sim = await pool(names.map((name) => deployment(name)));
-    for (const name of names) revise(sim, name, { createError: "forbidden: failed quota: limits: must specify cpu" });
+    for (const name of names)
+      changeWorkload(sim, `Deployment default/${name}`, {
+        createError: "forbidden: failed quota: limits: must specify cpu",
+      });
     const evictions = logCalls(sim, "cluster.evict");
     assertKind(await roll(sim, sim.goal("workers")), "stopped", /failed quota: limits/);
     assert.deepEqual(
@@ -79,12 +79,13 @@ describe("a single replica, on the model", () => {
   it("that cannot run twice, and gets no new pod, stops every run until it has one", async () => {
     const names = ["one", "two", "three"];
     const sim = await pool(names.map((name) => deployment(name, 1, { exclusive: true })));
-    for (const name of names) revise(sim, name, { createError: "forbidden: failed quota: limits" });
+    for (const name of names)
+      changeWorkload(sim, `Deployment default/${name}`, { createError: "forbidden: failed quota: limits" });
     for (let run = 0; run < 3; run++) {
       assertKind(await roll(sim, sim.goal("workers")), "stopped", /failed quota: limits/);
       assert.equal(sim.pods().filter(({ labels }) => names.includes(labels.app)).length, 2);
     }
-    for (const name of names) revise(sim, name, { createError: undefined });
+    for (const name of names) changeWorkload(sim, `Deployment default/${name}`, { createError: undefined });
     assertKind(await roll(sim, sim.goal("workers")), "done");
     assert.deepEqual(
       names.flatMap((name) => podStates(sim, name)),
@@ -94,7 +95,7 @@ describe("a single replica, on the model", () => {
 
   it("that had no pod before the rollout holds up no run", async () => {
     const sim = await pool([deployment("web", 4), deployment("solo")]);
-    revise(sim, "solo", { createError: "forbidden: failed quota: limits" });
+    changeWorkload(sim, "Deployment default/solo", { createError: "forbidden: failed quota: limits" });
     sim.world.store.deletePod(sim.pods("solo")[0].uid);
     await sim.clock.advance(MINUTE);
     assertKind(await roll(sim, sim.goal("workers", { rollout: { maxRunTime: "4m" } })), "stopped", /maxRunTime/);
@@ -120,7 +121,7 @@ describe("a single replica, on the model", () => {
 
   it("has a surge annotation undone, and stays up", async () => {
     const sim = await pool([deployment("solo")]);
-    revise(sim, "solo", { replicas: 2, surgedFor: "workers" });
+    changeWorkload(sim, "Deployment default/solo", { replicas: 2, surgedFor: "workers" });
     await sim.clock.advance(MINUTE);
     const lowest = lowestReady(sim, "solo");
     assertKind(await roll(sim, sim.goal("workers", quick())), "done");
@@ -131,7 +132,7 @@ describe("a single replica, on the model", () => {
   // In both cases the ReplicaSet is about to delete one of the two pods, and it may pick the one that is not evicted.
   it("is not evicted while its Deployment is being scaled back", async () => {
     const sim = await pool([deployment("solo")]);
-    revise(sim, "solo", { replicas: 2, surgedFor: "workers" });
+    changeWorkload(sim, "Deployment default/solo", { replicas: 2, surgedFor: "workers" });
     await sim.clock.advance(MINUTE);
     slowDown(sim, "cluster.restoreReplicas", 20 * MINUTE);
     const calls = logCalls(sim);

@@ -123,6 +123,22 @@ describe("ClusterIndex", () => {
       });
     }
 
+    for (const [spec, figures] of [
+      [{ minAvailable: 1 }, [1, 1, 0]],
+      [{ maxUnavailable: 1 }, [2, 2, 1]],
+    ]) {
+      it(`reads a budget with ${JSON.stringify(spec)} that a pod has left by its labels as ${figures}`, () => {
+        const other = pod("web-2", { nodeName: "a" });
+        const index = indexOf([web, other, budget("web", { ...spec, expected: 2, healthy: 2, required: 1 })]);
+        const figuresOf = ({ expected, healthy, allowed }) => [expected, healthy, allowed];
+        assert.deepEqual(figuresOf(index.budgetsOf(web)[0]), [2, 2, 1]);
+        set(index, { ...other, labels: {} });
+        assert.deepEqual(figuresOf(index.budgetsOf(web)[0]), figures);
+        set(index, other);
+        assert.deepEqual(figuresOf(index.budgetsOf(web)[0]), [2, 2, 1]);
+      });
+    }
+
     it("follows a new status and a new selector", () => {
       const index = indexOf([web, db, budget("web"), budget("web", { allowed: 0 })]);
       assert.equal(index.budgetsOf(web)[0].allowed, 0);
