@@ -3,9 +3,11 @@
  * has chosen that replica, and an eviction now would leave the database with no primary. See `MigrateMasterPod` in
  * https://github.com/zalando/postgres-operator/blob/master/pkg/cluster/pod.go
  */
+import { getOrCompute } from "../../../lib/memo.ts";
 import type { DisruptionBudget, Pod } from "../../model/cluster.ts";
 import type { ClusterView } from "../../model/index/cluster-index.ts";
 import { nodeStateOf } from "../../model/node-state.ts";
+import { workloadIdOf } from "../../model/pods.ts";
 import { matches } from "../../model/selectors.ts";
 import type { Snapshot } from "../snapshot.ts";
 import { isExhausted, roleLabelsOf } from "./budgets.ts";
@@ -28,13 +30,25 @@ function isOnUncordonedNode(cluster: ClusterView, { nodeName = "" }: Pod): boole
   return node !== undefined && !node.cordoned && !nodeStateOf(node)?.cordoned;
 }
 
-/** The old primary gives its role up first, so for a moment no pod has it. */
-const isRoleLeaving = (cluster: ClusterView, { namespace, selector }: DisruptionBudget): boolean =>
-  !cluster.podsMatching([namespace], selector).some((pod) => isOnUncordonedNode(cluster, pod));
+/** Describes the pods that have the role by which one budget selects. */
+interface Primaries {
+  readonly byWorkload: ReadonlyMap<string, readonly Pod[]>;
+  /** The old primary gives its role up first, so for a moment too few pods have it. */
+  readonly areAllStaying: boolean;
+}
+
+function primariesOf(cluster: ClusterView, { namespace, selector, required }: DisruptionBudget): Primaries {
+  const pods = cluster.podsMatching([namespace], selector);
+  return {
+    byWorkload: Map.groupBy(pods, workloadIdOf),
+    areAllStaying: pods.length >= Math.max(1, required) && pods.every((pod) => isOnUncordonedNode(cluster, pod)),
+  };
+}
 
 export class Switchovers {
   readonly #snapshot: Snapshot;
   #exhaustedBudgets: Map<string, DisruptionBudget[]> | undefined;
+  readonly #primaries = new Map<DisruptionBudget, Primaries>();
 
   constructor(snapshot: Snapshot) {
     this.#snapshot = snapshot;
@@ -48,8 +62,16 @@ export class Switchovers {
     this.#exhaustedBudgets ??= Map.groupBy(cluster.allBudgets().filter(isExhausted), ({ namespace }) => namespace);
     const budgets = this.#exhaustedBudgets.get(pod.namespace) ?? [];
     return (
-      budgets.some((budget) => coversOtherRole(cluster, pod, budget) && isRoleLeaving(cluster, budget)) &&
+      budgets.some((budget) => coversOtherRole(cluster, pod, budget) && this.#isRoleLeaving(pod, budget)) &&
       !drain.pool.plan.waitUntil(heldUntil)
     );
+  }
+
+  /** One budget may cover several shards. A replica whose StatefulSet has no primary could succeed any of them. */
+  #isRoleLeaving(replica: Pod, budget: DisruptionBudget): boolean {
+    const { cluster } = this.#snapshot;
+    const primaries = getOrCompute(this.#primaries, budget, () => primariesOf(cluster, budget));
+    const own = primaries.byWorkload.get(workloadIdOf(replica));
+    return own ? !own.some((pod) => isOnUncordonedNode(cluster, pod)) : !primaries.areAllStaying;
   }
 }

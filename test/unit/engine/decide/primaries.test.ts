@@ -312,6 +312,35 @@ describe("a budget on a primary, on the model", () => {
     });
   }
 
+  for (const [phase, role] of [
+    ["its own primary is on a cordoned node", "primary"],
+    ["its own StatefulSet has no primary", "replica"],
+  ]) {
+    it(`keeps a replica whose budget also covers a shard on nodes that stay, while ${phase}`, async () => {
+      const shard = (name, poolName) => statefulSet(name, 2, { on: [`${poolName}-blue-0`, `${poolName}-blue-1`] });
+      const sim = await pool([shard("east", "workers"), shard("west", "other")], { pools: { workers: 3, other: 2 } });
+      const { store, clock } = sim.world;
+      for (const app of ["east", "west"]) {
+        changeWorkload(sim, `StatefulSet default/${app}`, { templateLabels: { app } });
+        for (const { uid, ordinal } of sim.pods(app))
+          store.updatePod(uid, { labels: { app, role: ordinal === 0 ? "primary" : "replica" } });
+      }
+      setBudget(sim, make.budget("db", { minAvailable: 2, selector: selectorOf({ role: "primary" }) }), true);
+      const [primary, replica] = sim.pods("east");
+      const cordons = recordCordons(sim, replica.nodeName);
+      store.onNode.push(({ name, cordoned }, previous) => {
+        if (name === replica.nodeName && cordoned && !previous.cordoned)
+          store.updatePod(primary.uid, { labels: { app: "east", role } });
+      });
+      let evictedAt;
+      store.onPod.push(
+        ({ uid, deletionDeadline }) => uid === replica.uid && deletionDeadline && (evictedAt ??= clock.now()),
+      );
+      await roll(sim, sim.goal("workers", quick()));
+      assert.ok(evictedAt - cordons[0] >= MINUTE - 1000, `${evictedAt - cordons[0]} ms`);
+    });
+  }
+
   it("refuses a budget that a person put on a pod of a StatefulSet", async () => {
     const key = "statefulset.kubernetes.io/pod-name";
     const sim = await pool([statefulSet("db", 1, { pod: { labels: { [key]: "db-0" } } })], {
