@@ -3,10 +3,11 @@ import type { CloudView } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
 import { isHealthy, workloadIdOf } from "../model/pods.ts";
+import { matches } from "../model/selectors.ts";
 
 /**
  * Holds the evictions that are decided and not yet sent. Each counted on the other pods of its workload and budget, so
- * it is withdrawn if one of those goes down meanwhile, and the next decision takes it up afresh.
+ * it is withdrawn if one of those goes down or leaves the budget meanwhile, and the next decision takes it up afresh.
  */
 export class QueuedEvictions {
   readonly #cluster: ClusterView;
@@ -30,7 +31,9 @@ export class QueuedEvictions {
   /** The index must not have the change yet. */
   observePod(pod: Pod, isGone: boolean): void {
     const before = this.#cluster.pods.get(pod.uid);
-    if (before && (isGone || !isHealthy(pod))) this.#withdrawFor([before]);
+    if (!before || this.#queued.size === 0) return;
+    const staysInBudgets = this.#cluster.budgetsOf(before).every(({ selector }) => matches(selector, pod.labels));
+    if (isGone || !isHealthy(pod) || !staysInBudgets) this.#withdrawFor([before]);
   }
 
   /** The pods of a node that is down may read as Ready for a minute more. */

@@ -34,6 +34,10 @@ describe("evictions that wait in their budget's queue", () => {
       for (const { uid } of pods) store.updatePod(uid, { ready: false });
       return () => pods.forEach(({ uid }) => store.updatePod(uid, { ready: true }));
     },
+    "such pods leave it by their labels": ({ store }, pods) => {
+      for (const { uid, labels } of pods) store.updatePod(uid, { labels: { ...labels, retired: "true" } });
+      return () => pods.forEach(({ uid, labels }) => store.updatePod(uid, { labels }));
+    },
     "the server of such pods is stopped": ({ store, servers }, [pod]) => {
       const { serverId } = store.nodes.get(pod.nodeName);
       servers.stop(serverId);
@@ -48,7 +52,9 @@ describe("evictions that wait in their budget's queue", () => {
           deployment("web", 8, { on: ["workers-blue-0"] }),
           deployment("api", 12, { on: ["workers-blue-1"] }),
         ],
-        budgets: [budget("all", { selector: [], maxUnavailable: 8 })],
+        budgets: [
+          budget("all", { selector: [{ key: "retired", operator: "DoesNotExist", values: [] }], maxUnavailable: 8 }),
+        ],
         timing: { callMs: 2000, budgetLagMs: 60_000 },
       });
       const { promise: lost, resolve } = Promise.withResolvers();
