@@ -12,6 +12,8 @@ interface Token extends Omit<IssuedToken, "lifetimeMs"> {
 
 const RENEW_AT_LIFETIME_FRACTION = 0.8;
 const RENEW_AGAIN_AFTER_MS = 30_000;
+/** A second rejection does not show bad credentials, since the new token may lapse while a slow service is waited for. */
+const MAX_TOKENS_PER_REQUEST = 3;
 
 /** Logs in to Keystone, and logs in again whenever the token is about to expire or is rejected. */
 export class Session {
@@ -48,16 +50,15 @@ export class Session {
   }
 
   async send(call: HttpRequest): Promise<Reply> {
-    const sendWith = ({ headers }: Token): Promise<Reply> =>
-      this.#transport.send({ ...call, headers: { ...call.headers, ...headers } });
-    const token = await this.#validToken();
-    try {
-      return await sendWith(token);
-    } catch (error) {
-      if (!hasStatus(error, 401)) throw error;
-      // A 401 comes before the service acts, so even a write can be sent again.
-      if (this.#token === token) this.#token = undefined;
-      return sendWith(await this.#validToken());
+    for (let tries = 1; ; tries++) {
+      const token = await this.#validToken();
+      try {
+        return await this.#transport.send({ ...call, headers: { ...call.headers, ...token.headers } });
+      } catch (error) {
+        if (!hasStatus(error, 401) || tries === MAX_TOKENS_PER_REQUEST) throw error;
+        // A 401 comes before the service acts, so even a write can be sent again.
+        if (this.#token === token) this.#token = undefined;
+      }
     }
   }
 

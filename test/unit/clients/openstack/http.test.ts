@@ -53,6 +53,18 @@ describe("the OpenStack client", () => {
     assert.equal(logins, 2);
   });
 
+  it("logs in again when the token that replaced a rejected one is rejected too", async () => {
+    answer = (_, count) => (count <= 2 ? { status: 401 } : NO_SERVERS);
+    await nova.servers();
+    assert.deepEqual(tokens(), ["token-1", "token-2", "token-3"]);
+  });
+
+  it("gives up when a service has rejected three tokens for one request", async () => {
+    answer = () => ({ status: 401 });
+    await assert.rejects(nova.servers(), { reason: "CloudAuthFailed" });
+    assert.equal(requests.length, 3);
+  });
+
   it("never sends a token that has run out", async () => {
     answer = () => NO_SERVERS;
     expiresAt = "2026-01-01T00:00:00Z";
