@@ -23,6 +23,7 @@ export const SAFEGUARDS: readonly Safeguard[] = [
     ["engine/loop/evictions"],
     ["an eviction with no reply still counts", "return !current || !isLive(current);", "return false;"],
     ["a queued eviction is withdrawn for a lost pod", "this.#withdrawFor([before]);", "return;"],
+    ["a queued eviction is withdrawn for a promoted pod", "!pod || !isLive(pod) ||", "true ||", "QueuedEvictions"],
     ["a queued eviction is withdrawn for a dead node", "this.#queuedEvictions.observeNodes(cloud);", ""],
     ["a withdrawn eviction no longer counts", "expectations.cancelEviction(pod);", "", "removePod"],
     ["a half-emptied node's webhook replicas may go", "all.difference(unschedulableWorkloads)", "all"],

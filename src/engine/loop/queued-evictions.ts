@@ -2,7 +2,7 @@ import { deadNodes } from "../decide/drain/workload-health.ts";
 import type { CloudView } from "../model/cloud.ts";
 import type { Pod } from "../model/cluster.ts";
 import type { ClusterView } from "../model/index/cluster-index.ts";
-import { isHealthy, workloadIdOf } from "../model/pods.ts";
+import { isHealthy, isLive, workloadIdOf } from "../model/pods.ts";
 import { matches } from "../model/selectors.ts";
 
 /**
@@ -25,7 +25,12 @@ export class QueuedEvictions {
 
   /** Takes the eviction off the queue, and returns false if it has been withdrawn. */
   take({ uid }: Pod): boolean {
-    return this.#queued.delete(uid);
+    const ids = this.#queued.get(uid);
+    this.#queued.delete(uid);
+    if (!ids) return false;
+    // A replica that was promoted while it waited has other budgets than those that the decision went by.
+    const pod = this.#cluster.pods.get(uid);
+    return !pod || !isLive(pod) || new Set(ids).symmetricDifference(new Set(this.#idsOf(pod))).size === 0;
   }
 
   /** The index must not have the change yet. */

@@ -76,6 +76,43 @@ describe("evictions that wait in their budget's queue", () => {
       assert.equal((await sim.clock.run(outcomes))[0].kind, "done");
     });
   }
+
+  it("are withdrawn when their own pod takes over a role that another budget protects", async () => {
+    const sim = await adopted({
+      pools: { workers: 2, others: 1 },
+      workloads: [
+        deployment("replica", 8, { on: ["workers-blue-0"] }),
+        deployment("api", 12, { on: ["workers-blue-1"] }),
+        deployment("primary", 1, { on: ["others-blue-0"] }),
+      ],
+      budgets: [
+        budget("primaries", { selector: selectorOf({ role: "primary" }), minAvailable: 1 }),
+        budget("replicas", { selector: [{ key: "role", operator: "NotIn", values: ["primary"] }], maxUnavailable: 8 }),
+      ],
+      timing: { callMs: 2000, budgetLagMs: 5000 },
+    });
+    const { store, calls } = sim.world;
+    const [former] = sim.pods("primary");
+    const promoted = sim.pods("replica").find(({ name }) => name === "replica-4");
+    const setRole = ({ uid, labels }, role) => store.updatePod(uid, { labels: { ...labels, role } });
+    setRole(former, "primary");
+    await sim.clock.advance(10_000);
+    const { promise: switchedOver, resolve } = Promise.withResolvers();
+    let evictions = 0;
+    calls.intercept((call) => {
+      if (!isEviction(call) || ++evictions > 1) return;
+      sim.clock.schedule(1, () => setRole(promoted, "primary"));
+      // The budget's status counts two primaries by now, and still does when the promoted pod's turn comes.
+      sim.clock.scheduleWithFullDelay(5500, () => resolve(setRole(former, "replica")));
+    });
+    const { outcomes } = launch(sim, [sim.adoption("workers", { revision: "2", inPlace: { method: "reboot" } })]);
+    await sim.clock.run(switchedOver);
+    await sim.clock.advance(30_000);
+    assert.equal(store.pods.get(promoted.uid)?.ready, true);
+    setRole(former, "primary");
+    setRole(promoted, "replica");
+    assert.equal((await sim.clock.run(outcomes))[0].kind, "done");
+  });
 });
 
 describe("a node whose pods fit nowhere else, when only some of their evictions arrive", () => {
