@@ -20,6 +20,8 @@ export type MemberListResult = { readonly members: readonly ResolvedMember[] } |
 
 /** By default a follower stands for election after 1 to 2 s: https://etcd.io/docs/v3.5/tuning/#time-parameters */
 const ELECTION_MS = 2000;
+/** One stall of the runner or its network fails every member's call at once, and an unread etcd refuses a whole run. */
+const MAX_READ_TRIES = 3;
 
 const isElecting = ({ error = "" }: EndpointStatus): boolean => /no leader|leader changed/.test(error);
 
@@ -47,7 +49,7 @@ export class EtcdCluster {
     this.#scheme = spec.endpoints.some(isPlainHttp) ? "http:" : "https:";
   }
 
-  async read(nodes: readonly Node[]): Promise<MemberListResult> {
+  async read(nodes: readonly Node[], triesLeft = MAX_READ_TRIES): Promise<MemberListResult> {
     const seeds = [...this.#seedUrls(nodes), ...this.#knownUrls];
     if (seeds.length === 0) return { error: "no node of the pool has an IP address, and no endpoints are given" };
     const first = await this.#probeAll(seeds);
@@ -55,7 +57,7 @@ export class EtcdCluster {
     if (mismatch !== undefined) return { error: mismatch };
     this.#clusterId ??= first.find(({ status }) => status)?.status?.header.cluster_id;
     const listed = await this.#listMembers(first);
-    if (typeof listed === "string") return { error: listed };
+    if (typeof listed === "string") return triesLeft > 1 ? this.read(nodes, triesLeft - 1) : { error: listed };
 
     const unprobed = listed.filter((member) => !endpointStatusOf(member, first));
     const advertisedUrls = unprobed.flatMap((member) => clientUrlsOf(member, this.#scheme));

@@ -82,6 +82,45 @@ describe("the etcd port", () => {
     assert.match(error, /enable-grpc-gateway.*HTTP 307/);
   });
 
+  /** Serves a cluster of one member, and hands each request for `path` to `fail` until that returns false. */
+  async function flakyMember(path, fail) {
+    const server = createServer((request, reply) => {
+      if (request.url === `/v3/${path}` && fail(request)) return;
+      const header = { cluster_id: "1", member_id: "2" };
+      reply.end(JSON.stringify({ header, leader: "2", members: [{ ID: "2", name: "only" }] }));
+    });
+    return specOf({ endpoints: [await listen(server, "http")] });
+  }
+
+  const LAPSES = { "gets no answer in time": () => undefined, "is cut off": ({ socket }) => socket.destroy() };
+  for (const path of ["maintenance/status", "cluster/member/list"]) {
+    for (const [what, lapse] of Object.entries(LAPSES)) {
+      it(`reads the members although its first call to ${path} ${what}`, async () => {
+        let calls = 0;
+        const spec = await flakyMember(path, (request) => {
+          if (++calls === 1) lapse(request);
+          return calls === 1;
+        });
+        const { members, error } = await port.read(spec, []);
+        assert.equal(error, undefined);
+        assert.deepEqual(
+          members.map(({ name }) => name),
+          ["only"],
+        );
+      });
+    }
+  }
+
+  it("gives up after three tries in which no member answers", async () => {
+    let calls = 0;
+    const spec = await flakyMember("maintenance/status", ({ socket }) => {
+      calls++;
+      return socket.destroy();
+    });
+    assert.match((await port.read(spec, [])).error, /does not answer/);
+    assert.equal(calls, 3);
+  });
+
   it("keeps all 64 bits of an id, and takes no http URL from a member under TLS", () => {
     const urls = { peerURLs: ["https://[fd00::5]:2380"], clientURLs: ["http://[fd00::5]:2379"] };
     const { id, hosts, unhealthyReason } = resolveMember(
